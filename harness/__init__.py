@@ -1,0 +1,1 @@
+"""Manifests, builds, child processes, correctness, benchmarks and the results model."""

@@ -1,0 +1,40 @@
+"""The failures that ctexp expects, each with a sentence for the user."""
+
+import difflib
+from collections.abc import Iterable
+
+from pydantic import ValidationError
+
+
+class InputError(Exception):
+    """Bad usage or input. It ends the command with status 2."""
+
+
+class Unavailable(Exception):
+    """The host lacks a tool, library or CPU feature. The cells that need it are skipped."""
+
+
+class UnsupportedSize(Exception):
+    """The implementation's `context_size` refused the size."""
+
+
+class Misbehaved(Exception):
+    """The implementation crashed, hung or exited, so there is no answer."""
+
+
+class WrongResult(Exception):
+    """The implementation gave a wrong result or broke the ABI."""
+
+
+def suggest(name: str, known: Iterable[str]) -> str:
+    """Returns a sentence that offers the nearest of the known names, or all of them."""
+    names = list(known)
+    nearest = difflib.get_close_matches(name, names, n=1)
+    return f"Did you mean {nearest[0]}?" if nearest else f"Choose from {', '.join(names)}."
+
+
+def explain(error: ValidationError) -> str:
+    """Returns the first problem that pydantic found, as `key.path: cause`."""
+    first = error.errors()[0]
+    where = ".".join(map(str, first["loc"]))
+    return f"{where}: {first['msg']}." if where else f"{first['msg']}."

@@ -1,0 +1,1 @@
+"""Taint tracking: memcheck, with one secret marked undefined."""

@@ -1,0 +1,1 @@
+"""Timing tests: fixed against random inputs, in adjacent pairs."""

@@ -1,0 +1,1 @@
+"""Renders results as a terminal table, Markdown and HTML."""
