@@ -21,6 +21,8 @@ Kind = Literal[
 # implementation needs, the implementation does not support the size, or it failed an earlier cell.
 SkipCause = Literal["tool", "host", "size", "failed"]
 
+Role = Literal["class", "null-control", "delay-control"]
+
 SECRETS: tuple[Secret, ...] = ("exponent", "base", "modulus")
 
 
@@ -98,7 +100,7 @@ class Comparison(Record):
     """One class of inputs timed against random ones. Shifts are class minus random."""
 
     name: str
-    role: Literal["class", "null-control", "delay-control"] = "class"
+    role: Role = "class"
     samples: int
     alarm: bool
     test: Literal["shift", "spread", "rare"] = Field(description="The test with most evidence")

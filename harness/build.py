@@ -1,0 +1,135 @@
+"""Turns an implementation, a compiler and a level into the shared object that engines examine."""
+
+import shlex
+import shutil
+from dataclasses import dataclass
+from pathlib import Path
+
+from ctexp.harness import host
+from ctexp.harness.cache import sha256
+from ctexp.harness.errors import Unavailable
+from ctexp.harness.files import ROOT
+from ctexp.harness.manifest import BUILT_IN, Implementation
+from ctexp.harness.results import BuildInfo
+from ctexp.harness.toolchain import BuildFailed, Compiler, archive, generate, run_tool
+
+LEVELS = ("O0", "O1", "O2", "O3", "Os", "Og", "Oz")
+LIBRARY = BUILT_IN / "lib"
+
+# Valgrind 3.19 aborts on the DWARF 5 that Clang writes by default.
+_COMMON_FLAGS = ["-gdwarf-4", "-fPIC", "-fvisibility=hidden"]
+_INCLUDES = [f"-I{ROOT}/harness/include", f"-I{BUILT_IN}"]
+_LINK_FLAGS = ["-shared", "-Wl,-z,defs,-z,now,-z,noexecstack,-Bsymbolic,--exclude-libs,ALL"]
+
+
+@dataclass(frozen=True, eq=False)
+class Target:
+    impl: Implementation
+    cc: str
+    opt: str | None = None  # None is -O2, unless the manifest's cflags choose
+
+    @property
+    def kernel(self) -> str:
+        tuned = self.impl.manifest.kernel == "auto" and {"adx", "bmi2"} <= host.cpu_features()
+        return "adx" if tuned else "portable"
+
+    @property
+    def library_flags(self) -> list[str]:
+        kernel = ["-DCTEXP_KERNEL_ADX=1"] if self.kernel == "adx" else []
+        return [f"-{self.opt or 'O2'}", *_COMMON_FLAGS, *kernel]
+
+    @property
+    def flags(self) -> list[str]:
+        level, *rest = self.library_flags
+        cflags = self.impl.manifest.cflags
+        return [*rest, *cflags, level] if self.opt else [level, *rest, *cflags]
+
+    def describe(self, path: Path | None = None, uses_library: bool = False) -> BuildInfo:
+        digest = sha256(path) if path else None
+        if self.impl.prebuilt:
+            return BuildInfo(cc="prebuilt", flags=[], sha256=digest)
+        return BuildInfo(
+            cc=self.cc,
+            flags=self.flags,
+            sha256=digest,
+            opt=[flag[1:] for flag in self.flags if flag.startswith("-O")][-1],
+            cc_version=host.tool_version(self.cc) if path else None,
+            kernel=self.kernel if uses_library else None,
+        )
+
+
+@dataclass(frozen=True, eq=False)
+class Build:
+    target: Target
+    path: Path
+    info: BuildInfo
+
+    @property
+    def impl(self) -> Implementation:
+        return self.target.impl
+
+
+def _pkg_config(name: str, option: str) -> list[str] | None:
+    if not shutil.which("pkg-config"):
+        return None
+    try:
+        return shlex.split(run_tool(["pkg-config", option, "--", name], "pkg-config"))
+    except BuildFailed:
+        return None
+
+
+def _find_libraries(target: Target, folder: Path) -> tuple[list[str], list[str]]:
+    """Returns the compiler's and the linker's flags for the manifest's `libs`."""
+    manifest = target.impl.manifest
+    compile_flags: list[str] = []
+    link_flags: list[str] = []
+    for name in manifest.libs:
+        compile_flags += _pkg_config(name, "--cflags") or []
+        link_flags += _pkg_config(name, "--libs") or [f"-l{name.removeprefix('lib')}"]
+    if link_flags:
+        search = [flag for flag in manifest.cflags if flag.startswith("-L")]
+        try:
+            Compiler(target.cc).link("probe.so", ["-shared", *search, *link_flags], folder)
+        except BuildFailed:
+            advice = f": sudo apt-get install {manifest.package}" if manifest.package else "."
+            raise Unavailable(f"The library {', '.join(manifest.libs)} is missing{advice}") from None
+    return compile_flags, link_flags
+
+
+def _library_archive(target: Target) -> Path:
+    sources = sorted(LIBRARY.rglob("*.c")) + [generate(g) for g in sorted(LIBRARY.rglob("gen_*.py"))]
+    flags = target.library_flags + _INCLUDES
+    return archive("libctexp.a", [Compiler(target.cc).compile(s, flags).path for s in sources])
+
+
+def build(target: Target) -> Build:
+    """Raises Unavailable if the host cannot build or run it, and InputError if it is at fault."""
+    impl = target.impl
+    if missing := sorted(set(impl.manifest.cpu) - host.cpu_features()):
+        raise Unavailable(f"This CPU lacks {', '.join(missing)}.")
+    if impl.prebuilt:
+        return Build(target, impl.path, target.describe(impl.path))
+
+    compiler = Compiler(target.cc)
+    folder = impl.path if impl.path.is_dir() else impl.path.parent
+    sources = impl.sources()
+    library_cflags, libraries = _find_libraries(target, folder)
+    flags = target.flags + _INCLUDES + library_cflags
+    objects = [compiler.compile(source, flags, folder) for source in sources]
+    uses_library = any(LIBRARY in file.resolve().parents for o in objects for file in o.inputs)
+
+    arguments: list[str | Path] = [*_LINK_FLAGS, *(o.path for o in objects), *target.flags]
+    if uses_library:
+        arguments.append(_library_archive(target))
+    runtime = ["-lstdc++"] if any(source.suffix in (".cc", ".cpp") for source in sources) else []
+
+    def link(linked: list[str]) -> Build:
+        path = compiler.link(f"{impl.path.stem}.so", [*arguments, *linked, *runtime, "-lm"], folder)
+        return Build(target, path, target.describe(path, uses_library))
+
+    if impl.manifest.static:
+        try:
+            return link(["-Wl,-Bstatic", *libraries, "-Wl,-Bdynamic"])
+        except BuildFailed:
+            pass  # There is no archive, or it is not position-independent.
+    return link(libraries)

@@ -1,0 +1,60 @@
+"""Build products, kept for as long as everything they were made from is unchanged."""
+
+import hashlib
+import json
+import os
+import tempfile
+import threading
+from collections import defaultdict
+from collections.abc import Callable, Iterable
+from dataclasses import dataclass
+from pathlib import Path
+
+from ctexp.harness.files import write_atomically
+
+_locks: defaultdict[str, threading.Lock] = defaultdict(threading.Lock)
+
+
+@dataclass(frozen=True)
+class Product:
+    path: Path  # its folder is named after its content, so it never changes under a running engine
+    inputs: tuple[Path, ...]
+
+
+def folder() -> Path:
+    home = Path(os.environ.get("XDG_CACHE_HOME") or Path.home() / ".cache")
+    return Path(os.environ.get("CTEXP_CACHE") or home / "ctexp").absolute()
+
+
+def sha256(path: Path) -> str:
+    with path.open("rb") as file:
+        return hashlib.file_digest(file, "sha256").hexdigest()
+
+
+def _unchanged(digests: dict[str, str]) -> bool:
+    return all(Path(name).is_file() and sha256(Path(name)) == old for name, old in digests.items())
+
+
+def cached(name: str, recipe: object, make: Callable[[Path], Iterable[Path]]) -> Product:
+    """Returns the file that `make` writes, and runs it only if the recipe or an input changed.
+
+    `make` receives the path to write and returns every file that it read.
+    """
+    key = hashlib.sha256(repr((name, recipe)).encode()).hexdigest()
+    record = folder() / "recipes" / f"{key}.json"
+    with _locks[key]:
+        if record.exists():
+            known = json.loads(record.read_bytes())
+            if _unchanged(known["output"]) and _unchanged(known["inputs"]):
+                return Product(Path(*known["output"]), tuple(map(Path, known["inputs"])))
+        folder().mkdir(parents=True, exist_ok=True)
+        with tempfile.TemporaryDirectory(dir=folder()) as scratch:
+            fresh = Path(scratch) / name
+            inputs = {str(path): sha256(path) for path in make(fresh) if path.is_file()}
+            digest = sha256(fresh)
+            output = folder() / digest[:32] / name
+            output.parent.mkdir(exist_ok=True)
+            fresh.replace(output)
+        known = {"output": {str(output): digest}, "inputs": inputs}
+        write_atomically(record, json.dumps(known).encode())
+        return Product(output, tuple(map(Path, inputs)))

@@ -1,0 +1,215 @@
+"""An implementation loaded into a driver process, where it can crash, hang or print harmlessly.
+
+The other end of the protocol is harness/native/driver.h.
+"""
+
+import contextlib
+import os
+import resource
+import select
+import signal
+import socket
+import struct
+import subprocess
+import tempfile
+import time
+from collections.abc import Mapping, Sequence
+from pathlib import Path
+from typing import Self
+
+from ctexp.harness.build import Build
+from ctexp.harness.errors import InputError, Misbehaved, UnsupportedSize, WrongResult
+from ctexp.harness.numbers import limbs
+
+GRACE_SECONDS = 10.0
+MAX_HEAP_BYTES = 1 << 30
+
+_HEADER = struct.Struct("<QQ")
+_REPLY, _NOT_AN_IMPLEMENTATION, _BROKE_ABI = range(3)
+_KEPT_OUTPUT_BYTES = 4096
+_POLL_SECONDS = 0.2
+
+_running: set[int] = set()
+
+
+def words(*values: int) -> bytes:
+    return struct.pack(f"<{len(values)}Q", *values)
+
+
+def kill_all() -> None:
+    """Ends every driver, so that threads waiting for one return after an interrupt."""
+    for pid in list(_running):
+        _kill_group(pid)
+
+
+def _kill_group(pid: int) -> None:
+    with contextlib.suppress(ProcessLookupError):
+        os.killpg(pid, signal.SIGKILL)
+
+
+class Child:
+    """A context manager around one driver process."""
+
+    def __init__(
+        self,
+        driver: Path,
+        build: Build,
+        bits: int,
+        *,
+        core: int | None = None,
+        wrapper: Sequence[str] = (),
+        env: Mapping[str, str] | None = None,
+    ) -> None:
+        """`wrapper` is a command to run the driver under. The manifest's `env` wins over `env`."""
+        self.bits = bits
+        self.lanes = 1
+        self.driver_pid = 0
+        self.printed_bytes = 0
+        self._name = build.impl.name
+        self._output_tail = b""
+        self._outbox = bytearray()
+        self._inbox = bytearray()
+        self._folder = tempfile.TemporaryDirectory(prefix="ctexp-", ignore_cleanup_errors=True)
+        self._socket, theirs = socket.socketpair()
+        self._output, their_output = os.pipe()
+        with theirs, open(their_output, "wb") as output:
+            self._process = subprocess.Popen(
+                [*wrapper, str(driver), str(theirs.fileno()), str(build.path), str(bits)],
+                stdin=subprocess.DEVNULL,
+                stdout=output,
+                stderr=output,
+                pass_fds=[theirs.fileno()],
+                cwd=self._folder.name,
+                env={**os.environ, **(env or {}), **build.impl.manifest.env},
+                start_new_session=True,
+            )
+        self._pid = self._process.pid
+        _running.add(self._pid)
+        self._socket.setblocking(False)
+        self._readable = [self._socket.fileno(), self._output]
+        self._start_seconds = GRACE_SECONDS * (3 if wrapper else 1)
+        with contextlib.suppress(ProcessLookupError):
+            resource.prlimit(self._pid, resource.RLIMIT_CORE, (0, 0))
+            if not wrapper:
+                resource.prlimit(self._pid, resource.RLIMIT_DATA, (MAX_HEAP_BYTES, MAX_HEAP_BYTES))
+            if core is not None:
+                os.sched_setaffinity(self._pid, {core})
+
+    def __enter__(self) -> Self:
+        try:
+            greeting = self.receive(self._start_seconds)
+            self.lanes, context_size, self.driver_pid = struct.unpack("<3Q", greeting)
+            if context_size == 0:
+                raise UnsupportedSize(f"It does not support {self.bits} bits.")
+        except BaseException:
+            self.__exit__()
+            raise
+        return self
+
+    def __exit__(self, *_: object) -> None:
+        _kill_group(self._pid)
+        _running.discard(self._pid)
+        self._process.wait()
+        self._socket.close()
+        os.close(self._output)
+        self._folder.cleanup()
+
+    def call_limit(self, exponent_bits: int) -> float:
+        """Seconds to allow for one call: about 50 times what plain C needs, and a grace period."""
+        return GRACE_SECONDS + 2e-7 * limbs(self.bits) ** 2 * exponent_bits * self.lanes
+
+    def send(self, *parts: bytes) -> None:
+        """Queues a request. It is written while `receive` waits."""
+        for part in parts:
+            self._outbox += part
+
+    def receive(self, seconds: float) -> bytes:
+        deadline = time.monotonic() + seconds
+        while (frame := self._take_frame()) is None:
+            alive = self._process.poll() is None
+            if not self._exchange(_POLL_SECONDS if alive else 0) and not alive:
+                raise Misbehaved(self._cause_of_death())
+            if time.monotonic() > deadline:
+                raise Misbehaved(f"It timed out: no answer within {seconds:.0f} s")
+        tag, payload = frame
+        if tag == _NOT_AN_IMPLEMENTATION:
+            raise InputError(f"{self._name} {payload.decode(errors='replace')}.")
+        if tag != _REPLY:
+            text = payload.decode(errors="replace")
+            raise WrongResult(text[:1].upper() + text[1:])
+        return payload
+
+    def ask(self, request: bytes, seconds: float) -> bytes:
+        self.send(request)
+        return self.receive(seconds)
+
+    def finish(self, seconds: float) -> None:
+        """Lets the driver end by itself, so that a wrapper can complete its output."""
+        self._socket.shutdown(socket.SHUT_WR)
+        deadline = time.monotonic() + seconds
+        while self._process.poll() is None:
+            self._exchange(0.01)
+            if time.monotonic() > deadline:
+                raise Misbehaved(f"It timed out: no exit within {seconds:.0f} s")
+
+    def notes(self) -> list[str]:
+        if not self.printed_bytes:
+            return []
+        return [f"It printed {self.printed_bytes} bytes, ending with {self._last_line()!r}."]
+
+    def _take_frame(self) -> tuple[int, bytes] | None:
+        if len(self._inbox) < _HEADER.size:
+            return None
+        tag, length = _HEADER.unpack_from(self._inbox)
+        end = _HEADER.size + length
+        if len(self._inbox) < end:
+            return None
+        payload = bytes(self._inbox[_HEADER.size : end])
+        del self._inbox[:end]
+        return tag, payload
+
+    def _exchange(self, seconds: float) -> bool:
+        """Moves whatever bytes can move, and says whether any arrived."""
+        if not self._readable:  # it is ending, or has closed its descriptors and lives on
+            with contextlib.suppress(subprocess.TimeoutExpired):
+                self._process.wait(seconds)
+            return False
+        poller = select.poll()
+        for descriptor in self._readable:
+            sending = descriptor != self._output and self._outbox
+            poller.register(descriptor, select.POLLIN | (select.POLLOUT if sending else 0))
+        arrived = False
+        for descriptor, events in poller.poll(seconds * 1000):
+            if events == select.POLLOUT:
+                with contextlib.suppress(ConnectionError):
+                    del self._outbox[: self._socket.send(self._outbox)]
+            else:
+                self._read(descriptor)
+                arrived = True
+        return arrived
+
+    def _read(self, descriptor: int) -> None:
+        try:
+            data = os.read(descriptor, 1 << 16)
+        except ConnectionError:
+            data = b""
+        if not data:
+            self._readable.remove(descriptor)
+        elif descriptor == self._output:
+            self.printed_bytes += len(data)
+            self._output_tail = (self._output_tail + data)[-_KEPT_OUTPUT_BYTES:]
+        else:
+            self._inbox += data
+
+    def _last_line(self) -> str:
+        return self._output_tail.decode(errors="replace").strip().rpartition("\n")[2][-200:]
+
+    def _cause_of_death(self) -> str:
+        status = self._process.returncode
+        if status >= 0:
+            cause = f"It called exit with status {status}"
+        elif -status in list(signal.Signals):
+            cause = f"It crashed with {signal.Signals(-status).name} ({signal.strsignal(-status)})"
+        else:
+            cause = f"It crashed with signal {-status}"
+        return f"{cause} after printing {self._last_line()!r}" if self.printed_bytes else cause

@@ -1,0 +1,70 @@
+"""What an engine is asked, and what it answers."""
+
+import shlex
+from collections.abc import Callable
+from dataclasses import dataclass, field
+from typing import Any
+
+from ctexp.harness.build import Build, Target
+from ctexp.harness.errors import Misbehaved, Unavailable, UnsupportedSize, WrongResult
+from ctexp.harness.results import BuildInfo, Cell, Secret, Verdict
+
+EXPECTED_FAILURES = (Misbehaved, Unavailable, UnsupportedSize, WrongResult)
+
+
+@dataclass(frozen=True)
+class Question:
+    """The coordinates of one cell."""
+
+    target: Target
+    engine: str
+    bits: int
+    secret: Secret | None
+    seed: int
+
+
+@dataclass
+class Answer:
+    cell: Cell
+    files: dict[str, bytes] = field(default_factory=dict)  # raw samples, by their relative path
+
+
+def make_cell(
+    question: Question, info: BuildInfo, verdict: Verdict, reason: str, **details: Any
+) -> Cell:
+    impl = question.target.impl
+    again = ["ctexp", "eval", impl.argument]
+    if not impl.prebuilt:
+        again += ["--cc", question.target.cc]
+        again += ["--opt", question.target.opt] if question.target.opt else []
+    again += ["--bits", str(question.bits), "--engines", question.engine]
+    again += ["--secrets", question.secret] if question.secret else []
+    return Cell(
+        impl=impl.name,
+        bits=question.bits,
+        engine=question.engine,
+        secret=question.secret,
+        build=info,
+        verdict=verdict,
+        reason=reason,
+        breaks_claim=verdict == "wrong",
+        claim=impl.manifest.claims.of(question.secret) if question.secret else None,
+        again=shlex.join([*again, "--seed", str(question.seed)]),
+        **details,
+    )
+
+
+def failure_cell(question: Question, info: BuildInfo, failure: Exception, **details: Any) -> Cell:
+    """The cell for one of EXPECTED_FAILURES."""
+    if isinstance(failure, Unavailable | UnsupportedSize):
+        cause = "tool" if isinstance(failure, Unavailable) else "size"
+        return make_cell(question, info, "skipped", str(failure), skip_cause=cause)
+    verdict: Verdict = "wrong" if isinstance(failure, WrongResult) else "error"
+    return make_cell(question, info, verdict, f"{failure}.", **details)
+
+
+def answer_safely(question: Question, build: Build, engine: Callable[[], Answer]) -> Answer:
+    try:
+        return engine()
+    except EXPECTED_FAILURES as failure:
+        return Answer(failure_cell(question, build.info, failure))

@@ -1,0 +1,154 @@
+"""Random inputs, and the kinds of input that have broken real libraries."""
+
+import math
+import random
+from collections.abc import Sequence
+from dataclasses import dataclass
+
+from ctexp.harness.numbers import MAX_EXPONENT_BITS, as_modulus, limbs, ones, seeded
+
+_CARRY_LIMBS = (0, 1, 2, 1 << 63, ones(63), ones(64), ones(64), ones(64) - 1, ones(32) << 32)
+_SHORT_LENGTHS = (*range(3, 14), 17, 31, 32, 33, 63, 64, 65)
+_RANDOM_MODULI = 4
+
+# Limb multiplications to spend on long exponents, for each modulus. Python's pow sets the pace.
+_LONG_WORK = 1 << 22
+_HUGE_WORK = 1 << 25
+
+
+@dataclass(frozen=True)
+class Case:
+    name: str
+    base: int
+    exponent: int
+    exponent_bits: int
+    expected: int
+
+
+@dataclass(frozen=True)
+class Suite:
+    """Cases that share one modulus, and so one context."""
+
+    modulus: int
+    cases: Sequence[Case]
+
+
+def _from_limbs(rng: random.Random, bits: int, choices: Sequence[int | None]) -> int:
+    """Draws each limb from `choices`, where None stands for a random limb."""
+    drawn = [rng.choice(choices) for _ in range(limbs(bits))]
+    parts = [rng.getrandbits(64) if limb is None else limb for limb in drawn]
+    return sum(limb << (64 * i) for i, limb in enumerate(parts)) & ones(bits)
+
+
+def patterns(rng: random.Random, bits: int) -> dict[str, int]:
+    """Numbers below 2^bits that make carries run far, or vanish."""
+    return {
+        "random": rng.getrandbits(bits),
+        "all ones": ones(bits),
+        "top bit alone": 1 << (bits - 1),
+        "mostly all-ones limbs": _from_limbs(rng, bits, (ones(64), ones(64), ones(64), None)),
+        "sparse limbs": _from_limbs(rng, bits, (0, 0, 0, 1, None)),
+        "extreme limbs": _from_limbs(rng, bits, _CARRY_LIMBS),
+        "zero low half": rng.getrandbits(bits) >> (bits // 2) << (bits // 2),
+        "zero high half": rng.getrandbits(bits // 2),
+    }
+
+
+def _odd_multiple(rng: random.Random, factor: int, bits: int) -> int | None:
+    """Returns an odd multiple of the odd `factor` with exactly `bits` bits, if there is one."""
+    low, high = -(-(1 << (bits - 1)) // factor) | 1, ones(bits) // factor
+    return factor * rng.randrange(low, high + 1, 2) if low <= high else None
+
+
+def moduli(rng: random.Random, bits: int) -> dict[str, int]:
+    chosen = {name: as_modulus(value, bits) for name, value in patterns(rng, bits).items()}
+    chosen["all-ones low limb"] = as_modulus(rng.getrandbits(bits) | ones(64), bits)
+    chosen["all-ones high half"] = as_modulus(~rng.getrandbits(bits // 2), bits)
+    for name, factor in (("a multiple of 105", 105), ("a high power of 3", 3 ** (bits * 5 // 9))):
+        if multiple := _odd_multiple(rng, factor, bits):
+            chosen[name] = multiple
+    root = (math.isqrt(rng.randrange(3 << bits >> 2, 1 << bits)) - 1) | 1
+    if (root * root).bit_length() == bits:
+        chosen["a square"] = root * root
+    return chosen
+
+
+def bases(rng: random.Random, modulus: int) -> dict[str, int]:
+    bits = modulus.bit_length()
+    r_inverse = pow(2, -64 * limbs(bits), modulus)
+    chosen = {
+        "0": 0,
+        "1": 1,
+        "2": 2,
+        "m-1": modulus - 1,
+        "m-2": modulus - 2,
+        "(m+1)/2": (modulus + 1) // 2,
+        "one limb": rng.getrandbits(64),
+        "sqrt(m)": math.isqrt(modulus),  # its square is 0 when m is a square
+        "m/3": modulus // 3,  # its square is 0 when 9 divides m
+        "a multiple of 105": 105 * rng.randrange(modulus // 105 + 1),
+        "uniform": rng.randrange(modulus),
+        "1 in Montgomery form": r_inverse,
+        "m-1 in Montgomery form": -r_inverse,
+    }
+    for name, value in patterns(rng, bits).items():
+        chosen[name] = value if value < modulus else value & ones(bits - 1)
+    for name in ("all ones", "mostly all-ones limbs", "sparse limbs", "extreme limbs"):
+        chosen[f"{name} in Montgomery form"] = chosen[name] * r_inverse
+    return {name: value % modulus for name, value in chosen.items()}
+
+
+def exponents(rng: random.Random, bits: int) -> dict[str, int]:
+    return patterns(rng, bits) | {"0": 0, "1": 1, "65537": 65537 & ones(bits)}
+
+
+def _long_lengths(bits: int, index: int) -> list[int]:
+    """The lengths of the long exponents for modulus number `index`, fewer as they cost more."""
+    work = limbs(bits) ** 2 * bits
+    unusual = [bits + 1, bits - 1, 2 * bits, bits + 64, 64 * limbs(bits), bits // 2 + 1]
+    if work > _HUGE_WORK:
+        return [[bits], [bits + 1], [bits]][index] if index < 3 else []
+    if work > _LONG_WORK:
+        return [unusual[index // 3 % len(unusual)] if index % 3 == 2 else bits]
+    count = min(_LONG_WORK // work, 28)
+    lengths = [bits] * count + [unusual[(index + i) % len(unusual)] for i in range(count // 5 + 1)]
+    return lengths + [MAX_EXPONENT_BITS] * (index == 0)
+
+
+def _suite(rng: random.Random, index: int, name: str, modulus: int) -> Suite:
+    named_bases = list(bases(rng, modulus).items())
+    cases = []
+
+    def add(base_index: int, length: int, exponent_name: str, exponent: int) -> None:
+        # Starting each suite at another base gives lanes different kinds of input in one call.
+        base_name, base = named_bases[(index + base_index) % len(named_bases)]
+        label = f"modulus {name}, base {base_name}, {length}-bit exponent {exponent_name}"
+        cases.append(Case(label, base, exponent, length, pow(base, exponent, modulus)))
+
+    def add_pattern(base_index: int, length: int, pattern: int) -> None:
+        choices = list(exponents(rng, length).items())
+        add(base_index, length, *choices[pattern % len(choices)])
+
+    for i in range(len(named_bases)):
+        add(i, 2, "2", 2)
+        small = (i + 2 * index) % 4
+        add(i, 1 if small < 2 else 2, str(small), small)
+        add_pattern(i, _SHORT_LENGTHS[(i + 5 * index) % len(_SHORT_LENGTHS)], 0)
+    add(-index, 1, "0", 0)  # 0^0
+    for pattern in range(len(exponents(rng, 1))):
+        add_pattern(rng.randrange(len(named_bases)), (64, 130)[index % 2], pattern)
+    uniform = [base_name for base_name, _ in named_bases].index("uniform") - index
+    for i, length in enumerate(_long_lengths(modulus.bit_length(), index)):
+        # A special base would hide what a special exponent does, so they take turns.
+        if (i + index) % 2:
+            add_pattern(i // 2 * 3, length, 0)
+        else:
+            add_pattern(uniform, length, (i + index) // 2)
+    return Suite(modulus, cases)
+
+
+def suites(bits: int, seed: int) -> list[Suite]:
+    rng = seeded("check", bits, seed)
+    named = list(moduli(rng, bits).items())
+    named += [("random", as_modulus(rng.getrandbits(bits), bits)) for _ in range(_RANDOM_MODULI)]
+    return [_suite(rng, index, name, modulus) for index, (name, modulus) in enumerate(named)]

@@ -1,0 +1,183 @@
+"""`impl.toml`, and how a name or path on the command line becomes an implementation."""
+
+import tomllib
+from collections.abc import Sequence
+from dataclasses import dataclass
+from pathlib import Path
+from typing import Any, Literal
+
+from pydantic import BaseModel, ConfigDict, Field, ValidationError, model_validator
+
+from ctexp.harness.errors import InputError, explain, suggest
+from ctexp.harness.files import ROOT, read_text
+from ctexp.harness.results import Claim, Kind, Secret
+
+BUILT_IN = ROOT / "impls"
+SOURCE_SUFFIXES = (".c", ".cc", ".cpp", ".S", ".s")
+MAX_MANIFEST_BYTES = 1 << 20
+
+
+class Table(BaseModel):
+    """A TOML table. A mistyped key is an error, because it could silently weaken a claim."""
+
+    model_config = ConfigDict(extra="forbid", strict=True)
+
+    @model_validator(mode="before")
+    @classmethod
+    def _name_unknown_keys(cls, data: object) -> object:
+        for key in data if isinstance(data, dict) else ():
+            if key not in cls.model_fields:
+                raise ValueError(f"unknown key {key}. {suggest(key, cls.model_fields)}".rstrip("."))
+        return data
+
+
+class Claims(Table):
+    exponent: Claim = "constant-time"
+    base: Claim = "none"
+    modulus: Claim = "none"
+
+    def of(self, secret: Secret) -> Claim:
+        return {"exponent": self.exponent, "base": self.base, "modulus": self.modulus}[secret]
+
+
+class Accept(Table):
+    """A reviewed finding. It is reported, but breaks no claim."""
+
+    function: str
+    reason: str = Field(min_length=1)
+    kind: Kind | None = None
+    secret: Secret | None = None
+    input_class: str | None = None
+
+
+class Manifest(Table):
+    summary: str = ""
+    sources: list[str] | None = None
+    cflags: list[str] = []
+    libs: list[str] = []
+    static: bool = False
+    package: str | None = None
+    cpu: list[str] = []
+    env: dict[str, str] = {}
+    kernel: Literal["auto", "portable"] = "auto"
+    default: bool = True
+    claims: Claims = Claims()
+    accept: list[Accept] = []
+    variants: dict[str, dict[str, Any]] = {}
+
+
+@dataclass(frozen=True, eq=False)
+class Implementation:
+    name: str
+    path: Path  # a folder, one source file or a shared object
+    manifest: Manifest
+    argument: str  # what selects it on the command line
+
+    @property
+    def prebuilt(self) -> bool:
+        return self.path.is_file() and ".so" in self.path.suffixes
+
+    def sources(self) -> list[Path]:
+        if self.path.is_file():
+            return [self.path]
+        if self.manifest.sources is None:
+            found = _sources_in(self.path)
+        else:
+            found = [self.path / name for name in self.manifest.sources]
+        if not found:
+            raise InputError(f"{self.path} has no source file ({', '.join(SOURCE_SUFFIXES)}).")
+        for source in found:
+            if not source.is_file():
+                raise InputError(f"{self.name} lists the source {source}, which does not exist.")
+        return found
+
+
+def _sources_in(folder: Path) -> list[Path]:
+    return sorted(
+        path
+        for path in folder.iterdir()
+        if path.suffix in SOURCE_SUFFIXES and not path.name.startswith(".")
+    )
+
+
+def _read_manifests(file: Path, name: str) -> dict[str, Manifest]:
+    """Returns the manifest under `name`, then each variant's with the rest inherited."""
+    where = str(file)
+    try:
+        data = tomllib.loads(read_text(file, MAX_MANIFEST_BYTES)) if file.exists() else {}
+        manifests = {name: Manifest.model_validate(data)}
+        for variant, changes in manifests[name].variants.items():
+            where = f"{file}, variant {variant}"
+            if variant == name or "variants" in changes:
+                raise InputError(f"{where}: a variant needs its own name and has no variants.")
+            merged = data | changes | {"variants": {}}
+            if isinstance(changes.get("claims"), dict):
+                merged["claims"] = data.get("claims", {}) | changes["claims"]
+            manifests[variant] = Manifest.model_validate(merged)
+    except tomllib.TOMLDecodeError as error:
+        raise InputError(f"{file} is not valid TOML: {error}.") from None
+    except ValidationError as error:
+        raise InputError(f"{where}: {explain(error)}") from None
+    return manifests
+
+
+def load(path: Path) -> list[Implementation]:
+    """Returns the implementation at a path, then its variants."""
+    given, path = path, path.absolute()
+    if path.is_dir():
+        path = path.resolve()
+        name, file = path.name, path / "impl.toml"
+    elif path.suffix in SOURCE_SUFFIXES or ".so" in path.suffixes:
+        name, file = path.stem, path.with_suffix(".toml")
+    else:
+        raise InputError(f"{given} is neither a folder, a source file nor a shared object.")
+    return [
+        Implementation(each, path, manifest, each if path.parent == BUILT_IN else str(given))
+        for each, manifest in _read_manifests(file, name).items()
+    ]
+
+
+def built_in() -> dict[str, Implementation]:
+    folders = [
+        folder
+        for folder in sorted(BUILT_IN.iterdir())
+        if folder.is_dir() and folder.name != "lib" and _is_implementation(folder)
+    ]
+    return _by_name([impl for folder in folders for impl in load(folder)])
+
+
+def _is_implementation(folder: Path) -> bool:
+    return (folder / "impl.toml").exists() or bool(_sources_in(folder))
+
+
+def _by_name(impls: Sequence[Implementation]) -> dict[str, Implementation]:
+    named: dict[str, Implementation] = {}
+    for impl in impls:
+        first = named.setdefault(impl.name, impl)
+        if first.path != impl.path:
+            raise InputError(f"{first.path} and {impl.path} are both named {impl.name}: rename one.")
+    return named
+
+
+def resolve(arguments: Sequence[str]) -> list[Implementation]:
+    """Returns what the command line names, or the default set.
+
+    The user's own folder wins over a built-in of the same name: a verdict on other code than they
+    meant would be a false pass.
+    """
+    if not arguments:
+        return [impl for impl in built_in().values() if impl.manifest.default]
+    chosen = []
+    for argument in arguments:
+        path = Path(argument)
+        if path.is_file() or (path.is_dir() and _is_implementation(path)):
+            chosen += load(path)
+        elif argument in (known := built_in()):
+            chosen.append(known[argument])
+        elif path.is_dir():
+            raise InputError(f"{path} has no source file ({', '.join(SOURCE_SUFFIXES)}).")
+        else:
+            raise InputError(
+                f"{argument} is neither a path nor an implementation. {suggest(argument, known)}"
+            )
+    return list(_by_name(chosen).values())

@@ -1,0 +1,24 @@
+"""Raw samples as they are stored beside results.json."""
+
+import gzip
+import hashlib
+import re
+from collections.abc import Iterable, Sequence
+
+from ctexp.harness.engine import Question
+
+FOLDER = "samples"
+
+
+def file_name(question: Question, detail: str = "") -> str:
+    """A relative path that is safe whatever the names hold, and differs for every cell."""
+    target = question.target
+    parts = (target.impl.name, question.engine, question.bits, question.secret, detail)
+    readable = re.sub(r"[^A-Za-z0-9]+", "-", "-".join(str(part) for part in parts if part))
+    unique = hashlib.sha256(repr((parts, target.cc, target.opt)).encode()).hexdigest()[:8]
+    return f"{FOLDER}/{readable.strip('-')[:120]}-{unique}.csv.gz"
+
+
+def encode(header: Sequence[str], rows: Iterable[Iterable[int]]) -> bytes:
+    lines = [",".join(header), *(",".join(map(str, row)) for row in rows), ""]
+    return gzip.compress("\n".join(lines).encode(), compresslevel=4, mtime=0)

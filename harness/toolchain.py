@@ -1,0 +1,116 @@
+"""Runs compilers, generators and the linker through the cache."""
+
+import os
+import re
+import shutil
+import subprocess
+import sys
+from collections.abc import Sequence
+from dataclasses import dataclass
+from pathlib import Path
+
+from ctexp.harness import host
+from ctexp.harness.cache import Product, cached
+from ctexp.harness.errors import InputError
+from ctexp.harness.files import ROOT
+
+_MAX_MESSAGE_LINES = 30
+_SEARCH_PATHS = ("CPATH", "C_INCLUDE_PATH", "CPLUS_INCLUDE_PATH", "LIBRARY_PATH")
+
+
+class BuildFailed(InputError):
+    """A compiler, generator or linker refused its input."""
+
+
+def default_compiler() -> str:
+    return next((name for name in ("gcc", "clang") if shutil.which(name)), "cc")
+
+
+def run_tool(command: Sequence[str | Path], doing: str, cwd: Path | None = None) -> str:
+    done = subprocess.run(
+        command, cwd=cwd, capture_output=True, text=True, errors="replace", stdin=subprocess.DEVNULL
+    )
+    if done.returncode != 0:
+        message = "\n".join(done.stderr.splitlines()[:_MAX_MESSAGE_LINES])
+        raise BuildFailed(f"{doing} failed:\n{message}")
+    return done.stdout
+
+
+def _prerequisites(depfile: Path, cwd: Path) -> list[Path]:
+    """Returns the files in the first rule of a Make dependency file."""
+    if not depfile.exists():  # plain assembly is not preprocessed
+        return []
+    rule = os.fsdecode(depfile.read_bytes()).replace("\\\n", " ").partition("\n")[0]
+    words = re.findall(r"(?:\\[ #]|\S)+", rule.partition(": ")[2])
+    return [cwd / re.sub(r"\\([ #])|\$(\$)", r"\1\2", word) for word in words]
+
+
+def _linker_inputs(depfile: Path, cwd: Path) -> list[Path]:
+    """The linker does not escape names, but repeats each as a target on a line of its own."""
+    lines = os.fsdecode(depfile.read_bytes()).splitlines()
+    return [cwd / line.removesuffix(":") for line in lines if line.endswith(":")]
+
+
+@dataclass(frozen=True)
+class Compiler:
+    name: str
+
+    def _identity(self) -> object:
+        # The CPU's features matter to -march=native, and a cache may be shared between hosts.
+        path = host.require_tool(self.name)
+        search = [os.environ.get(variable) for variable in _SEARCH_PATHS]
+        return path, host.tool_version(path), search, sorted(host.cpu_features())
+
+    def compile(self, source: Path, flags: Sequence[str], cwd: Path | None = None) -> Product:
+        """Compiles one file. Relative paths in `flags` start from `cwd`, by default its folder."""
+        cwd = cwd or source.parent
+
+        def make(output: Path) -> list[Path]:
+            depfile = output.with_suffix(".d")
+            command = [host.require_tool(self.name), *flags, "-MD", "-MF", str(depfile)]
+            run_tool([*command, "-c", source, "-o", output], f"Compiling {source}", cwd)
+            inputs = [source, *_prerequisites(depfile, cwd)]
+            # The preprocessor does not know what the assembler's own directives pull in.
+            named = re.findall(rb'\.(?:include|incbin)\s+\\?"([^"\\]+)', source.read_bytes())
+            return inputs + [cwd / os.fsdecode(name) for name in named]
+
+        # A header added beside the source may hide one that was found elsewhere.
+        headers = sorted(path.name for path in source.parent.glob("*.h"))
+        recipe = (self._identity(), source, flags, cwd, headers)
+        return cached(f"{source.stem}.o", recipe, make)
+
+    def link(self, name: str, arguments: Sequence[str | Path], cwd: Path = ROOT) -> Path:
+        def make(output: Path) -> list[Path]:
+            depfile = output.with_name("link.d")
+            command = [host.require_tool(self.name), "-Xlinker", f"--dependency-file={depfile}"]
+            run_tool([*command, *arguments, "-o", output], f"Linking {name}", cwd)
+            return _linker_inputs(depfile, cwd)
+
+        return cached(name, (self._identity(), arguments, cwd), make).path
+
+
+def generate(script: Path) -> Path:
+    """Returns the assembly that a generator prints."""
+
+    def make(output: Path) -> list[Path]:
+        output.write_text(run_tool([sys.executable, "-B", script], f"Running {script}"))
+        return list(script.parent.glob("*.py"))
+
+    return cached(f"{script.stem}.S", script, make).path
+
+
+def archive(name: str, objects: Sequence[Path]) -> Path:
+    def make(output: Path) -> Sequence[Path]:
+        run_tool([host.require_tool("ar"), "qcsD", output, *objects], f"Archiving {name}")
+        return objects
+
+    return cached(name, objects, make).path
+
+
+def driver(source: Path) -> Path:
+    """Builds an engine's native half, a program that loads an implementation and obeys requests."""
+    compiler = Compiler(default_compiler())
+    native = ROOT / "harness" / "native"
+    flags = ["-O2", "-gdwarf-4", "-D_GNU_SOURCE", f"-I{native}", f"-I{ROOT}/harness/include"]
+    objects = [compiler.compile(file, flags).path for file in (source, native / "driver.c")]
+    return compiler.link(f"ctexp-{source.stem}", [*objects, "-ldl", "-Wl,-z,now"])

@@ -1,0 +1,55 @@
+"""The rule that holds findings against an implementation's claims."""
+
+from collections.abc import Sequence
+from typing import Any, get_args
+
+from ctexp.harness.build import Build
+from ctexp.harness.engine import Question, make_cell
+from ctexp.harness.manifest import Manifest
+from ctexp.harness.results import Cell, Claim, Finding, Kind, Secret
+
+MAX_FINDINGS = 50
+
+# The operation model's kinds say nothing about timing or addresses, so no claim here covers them.
+_MODELLED: set[Kind] = {"sequence", "safe-error"}
+ALLOWED: dict[Claim, set[Kind]] = {
+    "constant-time": _MODELLED,
+    "cache-line": _MODELLED | {"bank", "byte", "address", "timing"},
+    "control-flow": _MODELLED | {"page", "line", "bank", "byte", "address", "timing"},
+    "none": set(get_args(Kind)),
+}
+
+
+def acceptance(manifest: Manifest, secret: Secret, finding: Finding) -> str | None:
+    """Returns the manifest's reason for accepting a finding, if it has one.
+
+    Timing has no site of its own, so only an entry that names that kind can accept it.
+    """
+    for entry in manifest.accept:
+        kind = entry.kind == finding.kind or (entry.kind is None and finding.kind != "timing")
+        if (
+            kind
+            and entry.function == finding.function
+            and entry.secret in (None, secret)
+            and entry.input_class in (None, finding.input_class)
+        ):
+            return entry.reason
+    return None
+
+
+def leak_cell(
+    question: Question, build: Build, reason: str, findings: Sequence[Finding], **details: Any
+) -> Cell:
+    """Judges every finding, and keeps the first MAX_FINDINGS, those that break the claim first."""
+    assert question.secret is not None
+    manifest = build.impl.manifest
+    allowed = ALLOWED[manifest.claims.of(question.secret)]
+    for finding in findings:
+        finding.accepted = acceptance(manifest, question.secret, finding)
+        finding.breaks_claim = finding.kind not in allowed and finding.accepted is None
+    ranked = sorted(findings, key=lambda finding: not finding.breaks_claim)
+    cell = make_cell(question, build.info, "leak", reason, findings=ranked[:MAX_FINDINGS], **details)
+    cell.breaks_claim = any(finding.breaks_claim for finding in findings)
+    if len(findings) > MAX_FINDINGS:
+        cell.notes.append(f"{len(findings) - MAX_FINDINGS} more findings are not listed.")
+    return cell

@@ -1,0 +1,159 @@
+"""The `ctgrind` engine: branches and addresses that depend on a secret, found by memcheck."""
+
+import dataclasses
+import tempfile
+from collections import Counter
+from collections.abc import Iterator
+from dataclasses import dataclass
+from pathlib import Path
+
+from ctexp.harness import toolchain
+from ctexp.harness.build import Build
+from ctexp.harness.child import Child, words
+from ctexp.harness.engine import Answer, Question, make_cell
+from ctexp.harness.errors import Misbehaved, Unavailable, UnsupportedSize
+from ctexp.harness.files import ROOT
+from ctexp.harness.numbers import Operands, as_modulus, ones, random_operands, seeded
+from ctexp.harness.results import SECRETS, Finding, Secret
+from ctexp.leakage import valgrind
+from ctexp.leakage.claims import leak_cell
+from ctexp.leakage.ctgrind.memcheck import Report, read_reports
+from ctexp.leakage.sites import MemoryMap, distinct, finding_at
+
+DRIVER = ROOT / "leakage" / "ctgrind" / "taint.c"
+OPTIONS = [
+    "--xml=yes",
+    "--error-limit=no",
+    "--default-suppressions=no",
+    "--child-silent-after-fork=yes",
+    "--leak-check=no",
+    "--num-callers=24",
+    "--expensive-definedness-checks=yes",
+    "--keep-debuginfo=yes",
+]
+
+_CONTROL = "planted_leaks"
+_DISPATCH_WARNING = (
+    " It chooses code by the CPU's features, and Valgrind shows it another CPU (without ADX or"
+    " AVX-512), so its native path may not have been examined."
+)
+
+
+@dataclass(frozen=True)
+class _Run:
+    findings: list[Finding]
+    memory_errors: list[Report]
+    control_seen: bool
+    results_right: bool
+    dispatches: bool
+    notes: list[str]
+
+
+def _calls(question: Question, lanes: int) -> Iterator[tuple[Operands, int]]:
+    """Operands, and how often to call with them.
+
+    Taint covers every value of the secret at once, but only on the paths that the public inputs
+    choose. So the lengths and the other operands vary, and a context is used again.
+    """
+    rng, bits = seeded("ctgrind", question.bits, question.seed), question.bits
+    yield random_operands(rng, bits, lanes, bits), 1
+    yield random_operands(rng, bits, lanes, 17), 2
+    if bits <= 1024:
+        yield random_operands(rng, bits, lanes, bits + 67), 1
+    plain = random_operands(rng, bits, lanes, 64)
+    for bases in ([0] * lanes, [1] * lanes, [m - 1 for m in plain.modulus]):
+        yield dataclasses.replace(plain, base=bases), 1
+    for exponent in (0, ones(64)):
+        yield dataclasses.replace(plain, exponent=[exponent] * lanes), 1
+    for pattern in (0, ones(bits)):
+        yield dataclasses.replace(plain, modulus=[as_modulus(pattern, bits)] * lanes), 1
+
+
+def _driver() -> Path:
+    try:
+        return toolchain.driver(DRIVER)
+    except toolchain.BuildFailed as failure:
+        if "memcheck.h" in str(failure):
+            raise Unavailable("Valgrind's headers are missing: install its -dev package.") from None
+        raise
+
+
+def _run(question: Question, build: Build, secret: Secret | None) -> _Run:
+    wrapper, driver = valgrind.command("memcheck"), _driver()
+    which = SECRETS.index(secret) if secret else len(SECRETS)
+    with tempfile.TemporaryDirectory(prefix="ctexp-") as folder:
+        xml = Path(folder) / "memcheck.xml"
+        wrapper += [*OPTIONS, f"--xml-file={str(xml).replace('%', '%%')}"]
+        env = valgrind.openssl_environment()
+        try:
+            with Child(driver, build, question.bits, wrapper=wrapper, env=env) as child:
+                right = True
+                for operands, calls in _calls(question, child.lanes):
+                    limit = valgrind.SLOWDOWN * child.call_limit(operands.exponent_bits)
+                    result = child.ask(words(which, calls) + operands.encode(), limit)
+                    right &= operands.gives(result)
+                memory, notes = MemoryMap(child.driver_pid), child.notes()
+                child.finish(child.call_limit(1))
+        except Misbehaved as failure:
+            raise valgrind.explain_death(failure) from None
+        reports = list(read_reports(xml, memory))
+
+    driver = driver.resolve()
+    control, findings = set(), []
+    for report in reports:
+        top = report.stack[0]
+        if top.place and top.place.path == driver and _CONTROL in (top.function or ""):
+            control.add(report.kind)
+        elif report.kind:
+            findings.append(finding_at(report.kind, report.stack, driver))
+    return _Run(
+        findings=distinct(findings),
+        memory_errors=[report for report in reports if report.kind is None],
+        control_seen=control >= {"branch", "address"},
+        results_right=right,
+        dispatches=valgrind.dispatches_at_run_time(memory.libraries()),
+        notes=notes,
+    )
+
+
+def _doubt(run: _Run, uninitialised: list[Finding]) -> str | None:
+    """Returns why the absence of findings in this run would mean nothing."""
+    if uninitialised:
+        where = uninitialised[0].function
+        return f"It uses uninitialised memory in {where}, which memcheck cannot tell from a secret."
+    if run.memory_errors:
+        error = run.memory_errors[0]
+        where = finding_at("address", error.stack, _driver().resolve()).function
+        return f"Memcheck reports a memory error in {where}: {error.what}."
+    if not run.results_right:
+        return "Its results are wrong under Valgrind, so what ran there is not what runs natively."
+    return None
+
+
+def ctgrind(question: Question, build: Build) -> Answer:
+    if question.secret == "modulus" and question.bits == 2:
+        raise UnsupportedSize("A modulus of 2 bits has no secret bit.")
+    run = _run(question, build, question.secret)
+    if not run.control_seen:
+        raise Misbehaved("Memcheck missed the planted leak, so it was not tracking the secret")
+
+    # What memcheck also reports when nothing is marked is uninitialised memory, not the secret.
+    uninitialised = _run(question, build, None).findings if run.findings else []
+    findings = distinct(uninitialised + run.findings)[len(uninitialised) :]
+    doubt = _doubt(run, uninitialised)
+    warning = _DISPATCH_WARNING if run.dispatches else ""
+
+    if findings:
+        kinds = Counter(finding.kind for finding in findings)
+        counted = " and ".join(f"{count} {kind}" for kind, count in sorted(kinds.items()))
+        sites = "site depends" if len(findings) == 1 else "sites depend"
+        notes = run.notes + [note.strip() for note in (doubt, warning) if note]
+        reason = f"{counted} {sites} on the {question.secret}."
+        cell = leak_cell(question, build, reason, findings, notes=notes)
+        if doubt and not cell.breaks_claim:  # Allowed findings must not hide the doubt.
+            cell.verdict, cell.reason = "inconclusive", doubt
+        return Answer(cell)
+    if doubt:
+        return Answer(make_cell(question, build.info, "inconclusive", doubt, notes=run.notes))
+    reason = f"Memcheck found no branch or address that depends on the {question.secret}.{warning}"
+    return Answer(make_cell(question, build.info, "pass", reason, notes=run.notes))

@@ -1,0 +1,51 @@
+"""Reads memcheck's XML (protocol 4)."""
+
+from collections.abc import Iterator
+from dataclasses import dataclass
+from pathlib import Path
+from xml.etree import ElementTree
+
+from ctexp.harness.errors import Misbehaved
+from ctexp.harness.results import Kind
+from ctexp.leakage.sites import MemoryMap, StackEntry
+
+_BIT_TESTS = ("bt", "bts", "btr", "btc")
+
+
+@dataclass(frozen=True)
+class Report:
+    kind: Kind | None  # None for a memory error, which is a bug but no leak
+    what: str
+    stack: list[StackEntry]
+
+
+def _entry(frame: ElementTree.Element, memory: MemoryMap) -> StackEntry:
+    file, line = frame.findtext("file"), frame.findtext("line")
+    return StackEntry(
+        place=memory.find(int(frame.findtext("ip", "0"), 16)),
+        function=frame.findtext("fn"),
+        file=Path(frame.findtext("dir", ""), file) if file else None,
+        line=int(line) if line else None,
+    )
+
+
+def read_reports(path: Path, memory: MemoryMap) -> Iterator[Report]:
+    try:
+        root = ElementTree.fromstring(path.read_text(encoding="utf-8", errors="replace"))
+    except ElementTree.ParseError as error:
+        raise Misbehaved(f"Memcheck's report is incomplete ({error})") from None
+    for error_node in root.iter("error"):
+        name = error_node.findtext("kind", "")
+        stack = [_entry(frame, memory) for frame in error_node.findall("stack[1]/frame")]
+        kind: Kind | None = None
+        if name == "UninitCondition":
+            kind = "branch"
+        elif name == "UninitValue":
+            mnemonic, operands = stack[0].place.instruction() if stack[0].place else ("", "")
+            if mnemonic in _BIT_TESTS and "[" not in operands:
+                continue  # Valgrind emulates these through the stack; the CPU touches no memory.
+            # Memcheck words a secret jump target like a secret address.
+            kind = "branch" if mnemonic.endswith(("jmp", "call", "ret")) else "address"
+        elif name.startswith("Leak_"):
+            continue
+        yield Report(kind, error_node.findtext("what") or name, stack)

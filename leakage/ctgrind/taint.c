@@ -1,0 +1,59 @@
+/* Runs under memcheck with one secret marked undefined (Langley's ctgrind). */
+#include "driver.h"
+
+#include <valgrind/memcheck.h>
+
+enum { NO_SECRET = SECRET_MODULUS + 1 };
+
+/* The control: memcheck must report both of these in every run. Assembly keeps a compiler from
+ * removing either. */
+__attribute__((noinline)) static void planted_leaks(const ctexp_limb *secret) {
+    static const unsigned char table[4];
+    static volatile unsigned char sink;
+    __asm__ volatile("testb $2, %0; jz 1f; nop; 1:" : : "m"(*secret) : "cc");
+    unsigned char loaded;
+    __asm__ volatile("movb (%1,%2), %0" : "=q"(loaded) : "r"(table), "r"(*secret & 2));
+    sink = (unsigned char)(sink + loaded);
+}
+
+/* Marks exactly the secret bits: not the unused high bits, nor a modulus's top and bottom bit. */
+static void taint(const subject *s, const operands *o, uint64_t which) {
+    size_t size, bits = which == SECRET_EXPONENT ? o->exponent_bits : s->bits;
+    ctexp_limb *secret = operands_secret(s, o, which, &size);
+    size_t limbs = CTEXP_LIMBS(bits);
+    size_t first = which == SECRET_MODULUS, end = bits - first;
+
+    ctexp_limb undefined[CTEXP_LIMBS(2 * CTEXP_MAX_BITS)] = {0};
+    for (size_t bit = first; bit < end; bit++) {
+        undefined[bit / 64] |= (ctexp_limb)1 << bit % 64;
+    }
+    for (size_t lane = 0; lane < s->impl->lanes; lane++) {
+        (void)VALGRIND_SET_VBITS(secret + lane * limbs, undefined, limbs * sizeof *secret);
+    }
+    planted_leaks(secret + size / sizeof *secret - limbs);
+}
+
+static void require_success(int status, const char *function) {
+    (void)VALGRIND_MAKE_MEM_DEFINED(&status, sizeof status);
+    driver_require_success(status, function);
+}
+
+int main(int argc, char **argv) {
+    const subject s = driver_start(argc, argv);
+    operands o = operands_allocate(&s);
+    for (;;) {
+        uint64_t which = driver_read_word(), calls = driver_read_word();
+        operands_read(&s, &o);
+        if (which != NO_SECRET) {
+            taint(&s, &o, which);
+        }
+        require_success(s.impl->prepare(o.context, o.modulus, s.bits), "prepare");
+        for (uint64_t i = 0; i < calls; i++) {
+            require_success(
+                s.impl->modexp(o.context, o.result, o.base, o.exponent, o.exponent_bits), "modexp");
+        }
+        operands_release(&s, &o);
+        (void)VALGRIND_MAKE_MEM_DEFINED(o.result, subject_bytes(&s, s.bits));
+        driver_reply(o.result, subject_bytes(&s, s.bits));
+    }
+}

@@ -1,0 +1,182 @@
+"""The `dudect` engine: samples until a class alarms or the budget ends, beside two controls."""
+
+import contextlib
+import math
+import shlex
+import time
+from collections.abc import Iterator, Sequence
+from dataclasses import dataclass
+
+
+import numpy as np
+
+from ctexp.harness import host, samples, toolchain
+from ctexp.harness.build import Build
+from ctexp.harness.child import Child
+from ctexp.harness.engine import Answer, Question, make_cell
+from ctexp.harness.errors import UnsupportedSize
+from ctexp.harness.results import Cell, Comparison, Finding, Role, Verdict
+from ctexp.leakage.claims import acceptance, leak_cell
+from ctexp.leakage.dudect import judge
+from ctexp.leakage.dudect.classes import Inputs
+from ctexp.leakage.dudect.criteria import Criteria
+from ctexp.leakage.dudect.sampler import DRIVER, Contest, Sampler
+
+MAX_PAIRS = 1_000_000  # for each class
+
+_CONTROL = Criteria(alpha=1e-3)  # for finding the planted delay, and for confirming an alarm
+_FIRST_PAIRS = 64
+_GROWTH = 0.5
+_NULL_SHARE = 0.2  # of the budget, during which identical classes are compared
+_FINE_ENOUGH = 0.1  # of the passing bound; sampling stops there even with budget left
+_CONFIRMATION_FACTOR = 8
+
+
+@dataclass(frozen=True)
+class Budget:
+    seconds: float
+    limit: float  # it goes on up to here while it has no verdict
+
+
+@contextlib.contextmanager
+def _fresh_process(question: Question, build: Build) -> Iterator[tuple[Child, Inputs, Sampler]]:
+    assert question.secret is not None
+    with Child(toolchain.driver(DRIVER), build, question.bits, core=host.timing_core()) as child:
+        inputs = Inputs(question.secret, question.bits, child.lanes, question.seed)
+        # The seed chooses the fixed values. The coins are always new: the test's validity rests on
+        # their being independent of anything that the machine repeats from run to run.
+        sampler = Sampler(child, inputs, np.random.default_rng())
+        yield child, inputs, sampler
+        sampler.verify()
+
+
+def _sample_round(sampler: Sampler, contests: Sequence[Contest], deadline: float) -> None:
+    affordable = (deadline - time.monotonic()) / (2 * len(contests) * sampler.call_seconds)
+    wanted = max(_FIRST_PAIRS, _GROWTH * max(map(len, contests)))
+    sampler.sample(contests, math.ceil(min(wanted, affordable)))
+
+
+class _Trial:
+    """One cell's sampling and what became of it."""
+
+    def __init__(self, question: Question, build: Build, criteria: Criteria, budget: Budget) -> None:
+        self.question, self.build, self.criteria, self.budget = question, build, criteria, budget
+        self.function = "prepare+modexp" if question.secret == "modulus" else "modexp"
+        with _fresh_process(question, build) as (child, inputs, sampler):
+            self.each = criteria.shared_by(len(inputs.fixed))
+            self.step = sampler.step
+            self.classes = [Contest(name, value) for name, value in inputs.fixed.items()]
+            self.null = Contest("identical classes", None)
+            # A step takes about a tick, so this is twice the bound that a pass states.
+            steps = 2 * min(criteria.passing_ticks(sampler.call_ticks), sampler.call_ticks)
+            self.delay = Contest("planted delay", None, delay=math.ceil(steps))
+            self.seconds = self._sample(sampler)
+            self.notes = child.notes()
+
+    def accepts(self, comparison: Comparison) -> bool:
+        assert self.question.secret is not None
+        found = judge.finding(comparison, self.function)
+        return acceptance(self.build.impl.manifest, self.question.secret, found) is not None
+
+    def _sample(self, sampler: Sampler) -> float:
+        """Returns the seconds spent. A class stops at an accepted alarm, and all at any other."""
+        start = time.monotonic()
+        classes, controls = list(self.classes), [self.null, self.delay]
+        deadline = start + self.budget.seconds
+        while True:
+            _sample_round(sampler, classes + controls, deadline)
+            looks = [judge.compare(c.recording(self.step), self.each, final=False) for c in classes]
+            spent = time.monotonic() - start
+            if any(look.alarm and not self.accepts(look) for look in looks):
+                return spent
+            classes = [c for c, look in zip(classes, looks, strict=True) if not look.alarm]
+            looks = [look for look in looks if not look.alarm]
+            if not classes or len(classes[0]) >= MAX_PAIRS:
+                return spent
+
+            controls = [self.null] if spent < _NULL_SHARE * self.budget.seconds else []
+            if not judge.compare(self.delay.recording(self.step), _CONTROL, final=False).alarm:
+                controls = [self.null, self.delay]
+            can_pass = len(controls) < 2 and judge.shortfall(looks, self.each) <= 1
+            passing = self.each.passing_ticks(sampler.call_ticks)
+            if can_pass and max(map(judge.bound, looks)) <= _FINE_ENOUGH * passing:
+                return spent
+            if time.monotonic() >= deadline:
+                if can_pass or spent >= self.budget.limit:
+                    return spent
+                deadline = start + min(1.5 * spent, self.budget.limit)
+
+    def confirms(self, alarm: Comparison) -> bool:
+        """Says whether the class alarms again, on fresh samples in a fresh process."""
+        criteria = Criteria(_CONTROL.alpha, tolerance=self.criteria.tolerance)
+        with _fresh_process(self.question, self.build) as (_, inputs, sampler):
+            contest = Contest(alarm.name, inputs.fixed[alarm.name])
+            enough = _CONFIRMATION_FACTOR * alarm.samples / 2
+            start = time.monotonic()
+            while len(contest) < enough or time.monotonic() < start + self.budget.seconds:
+                _sample_round(sampler, [contest], time.monotonic() + self.budget.seconds)
+                if judge.compare(contest.recording(sampler.step), criteria, final=False).alarm:
+                    return True
+        return False
+
+
+def _decide(trial: _Trial, comparisons: list[Comparison]) -> tuple[Verdict, str, list[Finding]]:
+    *classes, null, delay = comparisons
+    if null.alarm:
+        return "inconclusive", "A control failed: identical classes were told apart.", []
+    alarms = sorted((c for c in classes if c.alarm), key=lambda c: c.samples)
+    confirmed = [alarm for alarm in alarms if trial.confirms(alarm)]
+    findings = [judge.finding(alarm, trial.function) for alarm in confirmed]
+    if serious := [alarm for alarm in confirmed if not trial.accepts(alarm)]:
+        return "leak", f"{judge.describe_alarm(serious[0])}.", findings
+    if lost := [alarm for alarm in alarms if not trial.accepts(alarm)]:
+        reason = f"{judge.describe_alarm(lost[0])}, but a fresh process did not confirm it."
+        return "inconclusive", reason, findings
+
+    quiet = [comparison for comparison in classes if not comparison.alarm]
+    factor = judge.shortfall(quiet, trial.each)
+    if factor > 1 or (quiet and not delay.alarm):
+        missed = "A control failed: the planted delay was not found"
+        cause = judge.describe_shortfall(quiet, trial.each) if factor > 1 else missed
+        needed = math.ceil(trial.seconds * max(factor, 2))
+        more = math.ceil(needed - trial.seconds)
+        return "inconclusive", f"{cause}: it needs about {more} s more (--budget {needed}).", findings
+    if confirmed:
+        return "leak", f"{judge.describe_alarm(confirmed[0])}.", findings
+    reason = judge.describe_bound(quiet)
+    return "pass", f"{reason[0].upper()}{reason[1:]}.", []
+
+
+def _with_options(cell: Cell, criteria: Criteria, budget: Budget) -> Cell:
+    options = ["--budget", f"{math.ceil(budget.limit)}"]
+    options += ["--tolerance", str(criteria.tolerance)] if criteria.tolerance else []
+    cell.again = f"{cell.again} {shlex.join(options)}"
+    return cell
+
+
+def dudect(question: Question, build: Build, criteria: Criteria, budget: Budget) -> Answer:
+    if question.secret == "modulus" and question.bits == 2:
+        raise UnsupportedSize("A modulus of 2 bits has no secret bit.")
+    trial = _Trial(question, build, criteria, budget)
+    contests: list[tuple[Contest, Role, Criteria]] = [
+        *((contest, "class", trial.each) for contest in trial.classes),
+        (trial.null, "null-control", Criteria(criteria.alpha)),
+        (trial.delay, "delay-control", _CONTROL),
+    ]
+    comparisons, files = [], {}
+    for contest, role, applied in contests:
+        recording = contest.recording(trial.step)
+        comparison = judge.compare(recording, applied)
+        comparison.role, comparison.file = role, samples.file_name(question, contest.name)
+        rows = np.column_stack([recording.is_fixed, recording.ticks]).astype(np.int64)
+        files[comparison.file] = samples.encode(("class", "ticks"), rows.tolist())
+        comparisons.append(comparison)
+
+    verdict, reason, findings = _decide(trial, comparisons)
+    details = judge.cell_details(comparisons, criteria) | {"notes": trial.notes}
+    if findings:
+        cell = leak_cell(question, build, reason, findings, **details)
+        cell.verdict = verdict
+    else:
+        cell = make_cell(question, build.info, verdict, reason, **details)
+    return Answer(_with_options(cell, criteria, budget), files)

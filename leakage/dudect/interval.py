@@ -1,0 +1,61 @@
+"""A confidence sequence for the shift between two classes: right at all sample sizes at once.
+
+The interval holds each shift δ that the test of sequential.py does not reject for the differences
+minus δ. Here the score falls steadily as δ grows and V is replaced by its upper bound, so the set
+is an interval, and its ends are the roots of S(δ) = ±b.
+"""
+
+import numpy as np
+from scipy import optimize, special
+
+from ctexp.leakage.dudect.sequential import BETS, Pairs, past_scale
+
+Interval = tuple[float, float]
+
+_WIDTH = 0.2  # of the score, in units of the noise
+
+
+def _boundary(v: float, alpha: float) -> float:
+    """The S at which the evidence of one direction reaches 2/α."""
+    target = np.log(2 * len(BETS) / alpha)
+
+    def excess(s: float) -> float:
+        return float(special.logsumexp(BETS * s - BETS**2 * v / 2) - target)
+
+    return float(optimize.brentq(excess, 0, v + target + 1))
+
+
+class ShiftSequence:
+    def __init__(self, pairs: Pairs) -> None:
+        self._step = pairs.step
+        self._difference = pairs.fixed - pairs.random
+        # The change from one difference to the next measures the noise whatever the shift is.
+        noise = past_scale(np.diff(self._difference), 2 * pairs.step)
+        self._difference = self._difference[2:]
+        noise = noise[1:]
+        self._weight = np.minimum.accumulate(noise) / noise  # quiet stretches count most
+        self._width_squared = np.maximum(_WIDTH * noise, pairs.step) ** 2
+
+    def interval(self, count: int, alpha: float) -> Interval | None:
+        """The interval after `count` pairs, or None while they are too few to bound the shift."""
+        used = slice(max(count - 2, 0))
+        difference, weight = self._difference[used], self._weight[used]
+        width_squared = self._width_squared[used]
+        boundary = _boundary(float(np.square(weight).sum()), alpha)
+        if boundary >= 0.99 * weight.sum():
+            return None
+
+        def total(shift: float) -> float:
+            x = difference - shift
+            return float(np.einsum("i,i", weight, x / np.sqrt(x * x + width_squared)))
+
+        centre = float(np.median(difference[:: 1 + len(difference) // 100_000]))
+
+        def root(level: float) -> float:
+            reach = self._step
+            while total(centre - reach) < level or total(centre + reach) > level:
+                reach *= 8
+            bracket = (centre - reach, centre + reach)
+            return float(optimize.brentq(lambda s: total(s) - level, *bracket, xtol=self._step / 200))
+
+        return root(boundary), root(-boundary)

@@ -1,0 +1,184 @@
+"""From recorded samples to comparisons, and from comparisons to a verdict. No process runs here."""
+
+import math
+from collections.abc import Sequence
+from dataclasses import dataclass
+from typing import Any
+
+import numpy as np
+from numpy.typing import NDArray
+
+from ctexp.harness.results import Comparison, Finding, Histogram, Look
+from ctexp.leakage.dudect import welch
+from ctexp.leakage.dudect.criteria import Criteria
+from ctexp.leakage.dudect.interval import Interval, ShiftSequence
+from ctexp.leakage.dudect.sequential import Evidence, Floats, Pairs
+
+# Evidence that falls short of an alarm by less than this share, in digits, forbids a pass.
+_SUSPICIOUS = 0.5
+_PAIRS_TO_BOUND = 300
+_HISTORY_POINTS = 24
+_HISTOGRAM_BINS = 48
+_DIFFERENCES = {
+    "shift": "",
+    "spread": " in how much its time varies",
+    "rare": " in how often a call is slow",
+}
+
+
+@dataclass(frozen=True)
+class Recording:
+    """Samples in the order of measurement. The k-th of one class is paired with the other's."""
+
+    name: str
+    is_fixed: NDArray[np.bool_]
+    ticks: Floats
+    step: float
+
+    def pairs(self) -> Pairs:
+        fixed, random = self.ticks[self.is_fixed], self.ticks[~self.is_fixed]
+        count = min(len(fixed), len(random))
+        return Pairs(fixed[:count], random[:count], self.step)
+
+
+def _histogram(pairs: Pairs) -> Histogram:
+    """Covers the main mode of both classes. The tail of interrupted calls would flatten it."""
+    sides = [side[:: 1 + len(side) // 200_000] for side in (pairs.fixed, pairs.random)]
+    low = min(float(np.quantile(side, 0.002)) for side in sides)
+    high = max(float(np.quantile(side, 0.6)) for side in sides)
+    width = max(1, math.ceil(1.5 * (high - low) / _HISTOGRAM_BINS / pairs.step)) * pairs.step
+    edges = low + width * (np.arange(_HISTOGRAM_BINS + 1) - 0.5)
+    fixed, random = (np.histogram(side, edges)[0].tolist() for side in (pairs.fixed, pairs.random))
+    return Histogram(edges=edges.tolist(), fixed=fixed, random=random)
+
+
+def _history(
+    evidence: Evidence, shifts: ShiftSequence, alpha: float, alarm: int | None
+) -> list[Look]:
+    counts = np.geomspace(1, evidence.looks[-1], _HISTORY_POINTS)
+    rows = np.minimum(np.searchsorted(evidence.looks, counts), len(evidence.looks) - 1)
+    rows = np.unique(np.append(rows, [len(evidence.looks) - 1, alarm or 0]))
+    return [
+        Look(
+            samples=2 * count,
+            log10_evidence=round(log_evidence / math.log(10), 3),
+            shift_ticks=shifts.interval(count, alpha),
+        )
+        for count, log_evidence in zip(
+            evidence.looks[rows].tolist(), evidence.total(rows).tolist(), strict=True
+        )
+    ]
+
+
+def welch_t(is_fixed: NDArray[np.bool_], ticks: Floats) -> float | None:
+    """dudect's t. A recording too short for two of its batches is cut into smaller ones."""
+    batch = welch.BATCH if len(ticks) >= 2 * welch.BATCH else max(len(ticks) // 4, 16)
+    return welch.welch_tests(is_fixed, ticks, batch).max_t
+
+
+def compare(recording: Recording, criteria: Criteria, final: bool = True) -> Comparison:
+    """Judges one class. Only a `final` comparison has dudect's t and the history for the plots.
+
+    `samples` counts up to the alarm, if there is one. The interval uses every sample.
+    """
+    pairs, alpha = recording.pairs(), criteria.alpha
+    call = float(np.median(pairs.random[:: 1 + len(pairs) // 200_000]))
+    evidence = Evidence(pairs, criteria.tolerance.ticks(call) if criteria.tolerance else 0)
+    alarm = evidence.first_alarm(alpha)
+    row = np.array([len(evidence.looks) - 1 if alarm is None else alarm])
+    by_test = evidence.by_test(row)
+    shifts = ShiftSequence(pairs)
+    history = _history(evidence, shifts, alpha, alarm) if final else []
+    return Comparison(
+        name=recording.name,
+        samples=2 * int(evidence.looks[row[0]]),
+        alarm=alarm is not None,
+        test=max(by_test, key=lambda test: by_test[test][0]),
+        log10_evidence=float(evidence.total(row)[0]) / math.log(10),
+        log10_threshold=-math.log10(alpha),
+        call_ticks=call,
+        shift_ticks=history[-1].shift_ticks if final else shifts.interval(len(pairs), alpha),
+        max_t=welch_t(recording.is_fixed, recording.ticks) if final else None,
+        histogram=_histogram(pairs),
+        history=history,
+    )
+
+
+def bound(comparison: Comparison) -> float:
+    """The largest shift, either way, that the samples leave possible."""
+    return max(map(abs, comparison.shift_ticks)) if comparison.shift_ticks else math.inf
+
+
+def shortfall(comparisons: Sequence[Comparison], criteria: Criteria) -> float:
+    """By what factor the samples must grow before a pass is possible; at most 1 if it is now."""
+    factors = []
+    for comparison in comparisons:
+        allowed = criteria.passing_ticks(comparison.call_ticks)
+        if comparison.shift_ticks is None:
+            factors.append(max(2.0, 2 * _PAIRS_TO_BOUND / comparison.samples))
+        elif bound(comparison) > allowed:
+            factors.append(1.25 * min(bound(comparison) / max(allowed, 1e-300), 1e6) ** 2)
+        if comparison.log10_evidence > _SUSPICIOUS * comparison.log10_threshold:
+            factors.append(2.0)
+    return max(factors, default=1.0)
+
+
+def _ticks(value: float) -> str:
+    return f"{value:,.0f}" if abs(value) >= 10 else f"{value:.2g}"
+
+
+def _share(value: float, comparison: Comparison) -> str:
+    percent = 100 * value / comparison.call_ticks if comparison.call_ticks else math.nan
+    return f"{percent:.0f}%" if abs(percent) >= 10 else f"{percent:.2g}%"
+
+
+def describe_bound(comparisons: Sequence[Comparison]) -> str:
+    widest = max(comparisons, key=bound)
+    if widest.shift_ticks is None:
+        return "no bound on the difference yet"
+    ticks = math.ceil(bound(widest)) if bound(widest) >= 10 else bound(widest)
+    return f"no difference above {_ticks(ticks)} ticks ({_share(ticks, widest)})"
+
+
+def describe_alarm(comparison: Comparison) -> str:
+    subject = f'Class "{comparison.name}"'
+    low, high = comparison.shift_ticks or (0, 0)
+    if low <= 0 <= high:
+        return f"{subject} differs{_DIFFERENCES[comparison.test]}"
+    near, far = sorted((abs(low), abs(high)))
+    size = f"{_ticks(near)} to {_ticks(far)} ticks"
+    share = f"{_share(near, comparison)} to {_share(far, comparison)}"
+    shifted = f"{subject} is {'slower' if low > 0 else 'faster'} by {size} ({share})"
+    also = comparison.test == "spread"
+    return f"{shifted}, and differs{_DIFFERENCES[comparison.test]}" if also else shifted
+
+
+def describe_shortfall(comparisons: Sequence[Comparison], criteria: Criteria) -> str:
+    strongest = max(comparisons, key=lambda comparison: comparison.log10_evidence)
+    if strongest.log10_evidence > _SUSPICIOUS * strongest.log10_threshold:
+        return f'Class "{strongest.name}" looks different, but the evidence is short of an alarm'
+    goal = _ticks(criteria.passing_ticks(strongest.call_ticks))
+    return f"The samples give {describe_bound(comparisons)}, and a pass needs {goal} ticks"
+
+
+def finding(comparison: Comparison, function: str) -> Finding:
+    detail = describe_alarm(comparison)
+    return Finding(kind="timing", function=function, input_class=comparison.name, detail=detail)
+
+
+def cell_details(comparisons: Sequence[Comparison], criteria: Criteria) -> dict[str, Any]:
+    """The keys of a dudect cell. The interval is the first alarm's, or else the widest class's."""
+    classes = [comparison for comparison in comparisons if comparison.role == "class"]
+    alarms = [comparison for comparison in classes if comparison.alarm]
+    chosen = min(alarms, key=lambda c: c.samples) if alarms else max(classes, key=bound)
+    share: Interval | None = None
+    if chosen.shift_ticks and chosen.call_ticks:
+        share = (chosen.shift_ticks[0] / chosen.call_ticks, chosen.shift_ticks[1] / chosen.call_ticks)
+    return {
+        "max_t": max((c.max_t for c in classes if c.max_t is not None), default=None),
+        "samples": sum(comparison.samples for comparison in classes),
+        "shift_ticks": chosen.shift_ticks,
+        "shift_share": share,
+        "alpha": criteria.alpha,
+        "comparisons": list(comparisons),
+    }

@@ -1,0 +1,95 @@
+"""Collects pairs of adjacent calls, one fixed and one random, in an order chosen by a coin."""
+
+import dataclasses
+import time
+from collections.abc import Sequence
+from dataclasses import dataclass, field
+from typing import Any
+
+import numpy as np
+from numpy.typing import NDArray
+
+from ctexp.harness.child import Child, words
+from ctexp.harness.errors import WrongResult
+from ctexp.harness.files import ROOT
+from ctexp.harness.numbers import unpack
+from ctexp.harness.results import SECRETS
+from ctexp.leakage.dudect.classes import Inputs, Limbs
+from ctexp.leakage.dudect.judge import Recording
+from ctexp.leakage.dudect.sequential import timer_step
+
+DRIVER = ROOT / "leakage" / "dudect" / "sample.c"
+
+_MAX_BATCH_BYTES = 32 << 20  # as in sample.c
+_WARM_UP_SECONDS = 0.04
+
+
+@dataclass
+class Contest:
+    """One comparison while it is being sampled."""
+
+    name: str
+    fixed: Limbs | None  # None draws this side at random too, as the controls do
+    delay: int = 0
+    _fixed_first: list[NDArray[np.bool_]] = field(default_factory=list)
+    _ticks: list[NDArray[np.uint64]] = field(default_factory=list)
+
+    def __len__(self) -> int:
+        return sum(map(len, self._ticks))
+
+    def add(self, fixed_first: NDArray[np.bool_], ticks: NDArray[np.uint64]) -> None:
+        self._fixed_first.append(fixed_first)
+        self._ticks.append(ticks)
+
+    def recording(self, step: float) -> Recording:
+        first = np.concatenate(self._fixed_first)
+        ticks = np.concatenate(self._ticks).astype(np.float64).ravel()
+        return Recording(self.name, np.column_stack([first, ~first]).ravel(), ticks, step)
+
+
+class Sampler:
+    def __init__(self, child: Child, inputs: Inputs, rng: np.random.Generator) -> None:
+        self._child, self._inputs, self._rng = child, inputs, rng
+        child.send(words(SECRETS.index(inputs.secret)), inputs.operands.encode())
+        self.call_seconds = 0.0
+        self._time(self._records(1), verify=True)
+        self._time(self._records(1))
+        calls = int(np.clip(_WARM_UP_SECONDS / self.call_seconds, 1, 4000))
+        warm_up = self._time(self._records(calls)).astype(np.float64)
+        self.call_ticks = float(np.quantile(warm_up, 0.25))
+        # A few long calls lie far apart, which says nothing about the timer.
+        self.step = min(timer_step(warm_up), 64.0)
+
+    def _records(self, count: int) -> Limbs:
+        """Rows of a delay, here 0, and a random secret."""
+        return np.insert(self._inputs.random(self._rng, count), 0, 0, axis=1)
+
+    def _time(self, records: Limbs, verify: bool = False) -> NDArray[np.uint64]:
+        operands, start = self._inputs.operands, time.perf_counter()
+        limit = self._child.call_limit(operands.bits) + 20 * self.call_seconds * len(records)
+        ticks = self._child.ask(words(len(records)) + records.tobytes(), limit)
+        result = self._child.receive(limit)
+        self.call_seconds = (time.perf_counter() - start) / len(records)
+        last: dict[str, Any] = {self._inputs.secret: unpack(records[-1, 1:].tobytes(), operands.bits)}
+        if verify and not dataclasses.replace(operands, **last).gives(result):
+            raise WrongResult("A result was wrong while it was being timed")
+        return np.frombuffer(ticks, np.uint64)
+
+    def sample(self, contests: Sequence[Contest], pairs: int) -> None:
+        """Adds up to `pairs` pairs to each contest, shuffled so that all meet the same noise."""
+        pairs = max(1, min(pairs, _MAX_BATCH_BYTES // (2 * self._records(1).nbytes * len(contests))))
+        owners = self._rng.permutation(np.repeat(np.arange(len(contests)), pairs))
+        fixed_first = self._rng.random(len(owners)) < 0.5
+        fixed_rows = 2 * np.arange(len(owners)) + ~fixed_first
+        records = self._records(2 * len(owners))
+        for index, contest in enumerate(contests):
+            rows = fixed_rows[owners == index]
+            records[rows, 0] = contest.delay
+            if contest.fixed is not None:
+                records[rows, 1:] = contest.fixed
+        ticks = self._time(records).reshape(-1, 2)
+        for index, contest in enumerate(contests):
+            contest.add(fixed_first[owners == index], ticks[owners == index])
+
+    def verify(self) -> None:
+        self._time(self._records(1), verify=True)

@@ -1,0 +1,190 @@
+"""Anytime-valid tests on pairs of adjacent calls whose order was chosen by a coin.
+
+If the class makes no difference, swapping a pair's two times is as likely as not. A score x in
+[-1, 1] that changes sign with the swap, and otherwise uses only earlier pairs, is then symmetric
+about 0. With S = Σx and V = Σx², exp(λS - λ²V/2) is a supermartingale for every λ (de la Peña,
+1999), and so is any average of them. By Ville's inequality such an average, the evidence, ever
+exceeds 1/α with probability at most α. docs/timing.md has the whole method.
+"""
+
+from dataclasses import dataclass
+from typing import Literal
+
+import numpy as np
+from numpy.typing import NDArray
+from scipy import ndimage, signal, special
+
+Floats = NDArray[np.float64]
+Looks = NDArray[np.intp]
+Test = Literal["shift", "spread", "rare"]
+
+SHARES: dict[Test, float] = {"shift": 0.6, "spread": 0.2, "rare": 0.2}
+BETS = 2.0 ** -np.arange(0, 10.5, 0.5)  # the values of λ, at most 1 so that a lower score is safe
+
+_FORGETTING = 0.02
+_LEVEL_WINDOW = 15
+_BANDS = 48  # of half an octave each
+_LOOK_GROWTH = 1.01
+
+
+@dataclass(frozen=True)
+class Pairs:
+    """Times of the class under test and of its random partner."""
+
+    fixed: Floats
+    random: Floats
+    step: float  # of the timer, from `timer_step`
+
+    def __len__(self) -> int:
+        return len(self.fixed)
+
+    def first(self, count: int) -> "Pairs":
+        return Pairs(self.fixed[:count], self.random[:count], self.step)
+
+
+def timer_step(ticks: Floats) -> float:
+    """Estimates the timer's granularity from the gaps between distinct times, in any unit.
+
+    It ignores the classes, so it cannot favour one.
+    """
+    values = np.unique(ticks)
+    dense = np.diff(values[: len(values) // 2 + 2])
+    return float(np.quantile(dense, 0.75, method="lower")) if len(dense) else 1.0
+
+
+def past_scale(sizes: Floats, floor: float) -> Floats:
+    """The geometric mean of `sizes + floor` over recent pairs, not counting the present one."""
+    if len(sizes) == 0:
+        return sizes
+    logs = np.log(np.abs(sizes) + floor)
+    start = [(1 - _FORGETTING) * logs[0]]
+    smooth, _ = signal.lfilter([_FORGETTING], [1, _FORGETTING - 1], logs, zi=start)
+    return np.concatenate([[np.inf], np.exp(smooth[:-1])])  # the first pair scores 0
+
+
+def usual_looks(count: int) -> Looks:
+    """After every pair up to 100, then whenever the count has grown by 1%, and at the end."""
+    steps = np.arange(int(np.log(max(count, 1)) / np.log(_LOOK_GROWTH)) + 1)
+    grid = (_LOOK_GROWTH**steps).astype(np.intp)
+    return np.unique(np.append(grid[grid < count], count))
+
+
+@dataclass(frozen=True)
+class Sums:
+    """S and V of several scores: a row for each look, a column for each score."""
+
+    s: Floats
+    v: Floats
+
+    @classmethod
+    def of(cls, scores: list[Floats], looks: Looks) -> "Sums":
+        starts = np.append(0, looks[:-1])
+        s, v = (
+            np.cumsum([np.add.reduceat(x**power, starts) for x in scores], axis=1).T
+            for power in (1, 2)
+        )
+        return cls(s, v)
+
+    def log_evidence(self, sign: int, rows: NDArray[np.intp]) -> Floats:
+        """Against the hypothesis that `sign` times each score has no upward drift."""
+        s, v = sign * self.s[rows, :, None], self.v[rows, :, None]
+        total: Floats = special.logsumexp(BETS * s - BETS**2 * v / 2, axis=(1, 2))
+        return total - float(np.log(s.shape[1] * len(BETS)))
+
+    def ceiling(self) -> Floats:
+        """An upper bound of the log evidence at each look: what the best bet would have won."""
+        best: Floats = np.max(self.s**2 / (2 * self.v + 1e-300), axis=1)
+        return best
+
+
+def _shift_sums(difference: Floats, scale: Floats, looks: Looks, monotone: bool) -> Sums:
+    """A score that returns to 0 for large differences ignores pairs hit by an interrupt."""
+    units = (difference / (width * scale) for width in (0.25, 1))
+    if monotone:
+        return Sums.of([u / np.sqrt(1 + u * u) for u in units], looks)
+    return Sums.of([2 * u / (1 + u * u) for u in units], looks)
+
+
+def _distances_from_level(pairs: Pairs) -> tuple[Floats, Floats]:
+    """How far each call is from the median of the pairs just before it."""
+    means = (pairs.fixed + pairs.random) / 2
+    past = np.concatenate([np.full(_LEVEL_WINDOW, means[0]), means])
+    level = ndimage.median_filter(past, _LEVEL_WINDOW)[_LEVEL_WINDOW // 2 :][: len(means)]
+    return np.abs(pairs.fixed - level), np.abs(pairs.random - level)
+
+
+def _spread_sums(fixed: Floats, random: Floats, step: float, looks: Looks) -> Sums:
+    return Sums.of([(fixed - random) / (fixed + random + 2 * step)], looks)
+
+
+def _rare_sums(
+    difference: Floats, scale: Floats, step: float, looks: Looks, monotone: bool
+) -> Sums:
+    """Sign tests on differences of each size, and on all above each size.
+
+    A few slow calls vanish among all pairs, but stand out among the differences of their own size.
+    A pair is shared between its two nearest bands, so that rounding by the timer does not matter.
+    """
+    size = np.abs(difference)
+    score = difference / (size + 2 * scale)  # counts for less while the machine is noisy
+    position = np.minimum(2 * np.log2(1 + size / step), _BANDS - 1.001)
+    cells = np.repeat(np.arange(len(looks)) * _BANDS, np.diff(looks, prepend=0))
+    cells += position.astype(np.intp)
+    upper_share = position % 1
+
+    def by_band(values: Floats) -> Floats:
+        table = np.bincount(cells, values * (1 - upper_share), len(looks) * _BANDS)
+        table += np.bincount(cells + 1, values * upper_share, len(looks) * _BANDS)
+        bands = np.cumsum(table.reshape(-1, _BANDS), axis=0, dtype=np.float64)
+        above = np.cumsum(bands[:, ::-1], axis=1)
+        return above if monotone else np.hstack([above, bands])
+
+    # Summing share * score² overstates V a little, which only costs evidence.
+    return Sums(by_band(score), by_band(score * score))
+
+
+class Evidence:
+    """The evidence that the classes differ, by more than a shift of `tolerance`, at each look."""
+
+    def __init__(self, pairs: Pairs, tolerance: float = 0, looks: Looks | None = None) -> None:
+        self.looks = usual_looks(len(pairs)) if looks is None else looks
+        difference = pairs.fixed - pairs.random
+        fixed, random = _distances_from_level(pairs)
+
+        def sums(allowance: float) -> dict[Test, Sums]:
+            # With a tolerance, each direction is tested against the largest accepted shift. Scores
+            # that only grow with the difference stay valid for every smaller one.
+            excess, monotone = difference - allowance, tolerance > 0
+            scale = past_scale(excess, 2 * pairs.step)
+            shrunk = np.maximum(fixed - allowance, 0)
+            return {
+                "shift": _shift_sums(excess, scale, self.looks, monotone),
+                "spread": _spread_sums(shrunk, random, pairs.step, self.looks),
+                "rare": _rare_sums(excess, scale, pairs.step, self.looks, monotone),
+            }
+
+        slower = sums(tolerance)
+        self._directions = {1: slower, -1: sums(-tolerance) if tolerance else slower}
+
+    def by_test(self, rows: NDArray[np.intp]) -> dict[Test, Floats]:
+        """Each test's part of the log evidence, at the looks numbered `rows`."""
+        return {
+            test: np.logaddexp(*(s[test].log_evidence(d, rows) for d, s in self._directions.items()))
+            + np.log(share / 2)
+            for test, share in SHARES.items()
+        }
+
+    def total(self, rows: NDArray[np.intp]) -> Floats:
+        combined: Floats = np.logaddexp.reduce(list(self.by_test(rows).values()))
+        return combined
+
+    def first_alarm(self, alpha: float) -> int | None:
+        """Returns the number of the first look at which the evidence exceeds 1/α."""
+        threshold = -np.log(alpha)
+        ceilings = [sums.ceiling() for tests in self._directions.values() for sums in tests.values()]
+        candidates = np.flatnonzero(np.max(ceilings, axis=0) > threshold)
+        for rows in np.split(candidates, range(64, len(candidates), 64)):
+            crossed = rows[self.total(rows) > threshold] if len(rows) else rows
+            if len(crossed):
+                return int(crossed[0])
+        return None

@@ -1,0 +1,119 @@
+"""From an address in a running driver to its instruction, and from a frame to its source line."""
+
+import os
+from collections.abc import Sequence
+from dataclasses import dataclass
+from itertools import islice
+from pathlib import Path
+
+import capstone
+
+from ctexp.harness.files import ROOT
+from ctexp.harness.results import Finding, Frame, Kind
+
+_MAX_INSTRUCTION_BYTES = 15
+_MAX_SOURCE_CHARACTERS = 200
+_MAX_FRAMES = 12
+_RUNTIME = ("vgpreload_", "ld-linux", "libc.so", "libm.so", "libstdc++.so", "libgcc_s.so")
+
+
+@dataclass(frozen=True)
+class Place:
+    """A position in a mapped file."""
+
+    path: Path
+    offset: int
+
+    def __str__(self) -> str:
+        return f"{self.path.name}+{self.offset:#x}"
+
+    def instruction(self) -> tuple[str, str]:
+        """Returns the mnemonic and the operands, or two empty strings."""
+        with self.path.open("rb") as file:
+            file.seek(self.offset)
+            code = file.read(_MAX_INSTRUCTION_BYTES)
+        decoder = capstone.Cs(capstone.CS_ARCH_X86, capstone.CS_MODE_64)
+        for _, _, mnemonic, operands in decoder.disasm_lite(code, self.offset, 1):
+            return mnemonic, operands
+        return "", ""
+
+
+class MemoryMap:
+    """The executable mappings of a process, read while it lives."""
+
+    def __init__(self, pid: int) -> None:
+        self._ranges: list[tuple[range, Place]] = []
+        for line in os.fsdecode(Path(f"/proc/{pid}/maps").read_bytes()).splitlines():
+            span, permissions, offset, _, _, *name = line.split(maxsplit=5)
+            if "x" in permissions and name and Path(name[0]).is_file():
+                start, end = (int(bound, 16) for bound in span.split("-"))
+                self._ranges.append((range(start, end), Place(Path(name[0]), int(offset, 16))))
+
+    def find(self, address: int) -> Place | None:
+        for span, start in self._ranges:
+            if address in span:
+                return Place(start.path, start.offset + address - span.start)
+        return None
+
+    def libraries(self) -> list[Path]:
+        """The shared objects that the implementation brought in, itself included."""
+        paths = {place.path for _, place in self._ranges}
+        return sorted(path for path in paths if ".so" in path.suffixes and not is_runtime(path))
+
+
+def is_runtime(path: Path) -> bool:
+    return path.name.startswith(_RUNTIME)
+
+
+@dataclass(frozen=True)
+class StackEntry:
+    """A frame as Valgrind names it. An inlined function has an entry of its own."""
+
+    place: Place | None
+    function: str | None
+    file: Path | None
+    line: int | None
+
+    def frame(self) -> Frame:
+        file = self.file and Path(os.path.normpath(self.file))
+        if file and file.is_relative_to(ROOT):
+            file = file.relative_to(ROOT)
+        # Compilers name their clones of a function `name.part.0`, `name.isra.0` and so on.
+        function = self.function and (self.function.partition(".")[0] or self.function)
+        name = function or str(self.place or "generated code")
+        return Frame(function=name, file=str(file) if file else None, line=self.line)
+
+    def source(self) -> str | None:
+        if self.file is None or not self.line or not self.file.is_file():
+            return None
+        with self.file.open(encoding="utf-8", errors="replace") as file:
+            return next(islice(file, self.line - 1, None), "").strip()[:_MAX_SOURCE_CHARACTERS]
+
+
+def finding_at(kind: Kind, stack: Sequence[StackEntry], driver: Path) -> Finding:
+    """Blames the innermost frame outside the C runtime: a leaky `memcmp` is its caller's fault."""
+    ours = [entry for entry in stack if entry.place is None or entry.place.path != driver]
+    outside = (entry for entry in ours if entry.place is None or not is_runtime(entry.place.path))
+    blamed = next(outside, stack[0])
+    if blamed is not stack[0]:
+        detail = f"in {stack[0].frame().function}"
+    elif blamed.place is not None:
+        detail = " ".join(blamed.place.instruction()).strip()
+        detail += "" if blamed.line else f" at {blamed.place}"
+    else:
+        detail = None
+    return Finding(
+        kind=kind,
+        **dict(blamed.frame()),
+        source=blamed.source(),
+        detail=detail,
+        stack=[entry.frame() for entry in ours[:_MAX_FRAMES] if entry.function != "(below main)"],
+    )
+
+
+def distinct(findings: Sequence[Finding]) -> list[Finding]:
+    """One finding for each kind and source line, or for each instruction without a line."""
+    sites: dict[object, Finding] = {}
+    for found in findings:
+        sites.setdefault((found.kind, found.function, found.file, found.line or found.detail), found)
+    return list(sites.values())

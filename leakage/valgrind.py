@@ -1,0 +1,53 @@
+"""What the engines that run under Valgrind share."""
+
+import functools
+import re
+import subprocess
+from collections.abc import Iterable
+from pathlib import Path
+
+from ctexp.harness import host
+from ctexp.harness.errors import Misbehaved, Unavailable
+
+SLOWDOWN = 3  # on top of the margin in Child.call_limit
+
+# Where OpenSSL keeps each feature: CPUID leaf 7, register EBX.
+_LEAF_7_BITS = {"bmi1": 3, "avx2": 5, "bmi2": 8, "adx": 19}
+_DISPATCH = re.compile(rb"\tcpuid|<(?:__x86_get_cpu|getauxval)")
+
+
+def command(tool: str) -> list[str]:
+    """A user's .valgrindrc or VALGRIND_OPTS could suppress findings, so both are ignored."""
+    return [
+        host.require_tool("valgrind"),
+        f"--tool={tool}",
+        "--command-line-only=yes",
+        "--quiet",
+        "--vgdb=no",
+        "--read-inline-info=yes",
+        "--run-libc-freeres=no",
+        "--run-cxx-freeres=no",
+    ]
+
+
+def openssl_environment() -> dict[str, str]:
+    """Tells OpenSSL the features that Valgrind's CPUID hides, so that it takes its native path."""
+    mask = sum(1 << bit for name, bit in _LEAF_7_BITS.items() if name in host.cpu_features())
+    return {"OPENSSL_ia32cap": f":{mask:#x}"}
+
+
+@functools.cache
+def _asks_for_cpu_features(path: Path) -> bool:
+    command = [host.require_tool("objdump"), "-d", "--no-show-raw-insn", "--no-addresses", path]
+    return bool(_DISPATCH.search(subprocess.run(command, capture_output=True).stdout))
+
+
+def dispatches_at_run_time(libraries: Iterable[Path]) -> bool:
+    return any(map(_asks_for_cpu_features, libraries))
+
+
+def explain_death(failure: Misbehaved) -> Exception:
+    """The code passed `check` natively, so an illegal instruction is Valgrind's shortcoming."""
+    if "SIGILL" in str(failure):
+        return Unavailable("Valgrind cannot run one of its instructions, such as AVX-512.")
+    return Misbehaved(f"{failure}, under Valgrind")

@@ -1,0 +1,175 @@
+"""The `ctexp` command.
+
+Each command imports what it needs, because SciPy, pandas and matplotlib take seconds to load.
+"""
+
+import contextlib
+import math
+import os
+import secrets as entropy
+import shlex
+import sys
+from pathlib import Path
+from typing import Annotated
+
+import typer
+
+from ctexp.harness.errors import InputError, Misbehaved, Unavailable, UnsupportedSize, WrongResult
+from ctexp.scripts.console import ProgressBar, complain
+from ctexp.scripts.status import Status, status_of
+
+app = typer.Typer(
+    help="Checks, times and leak-tests modular exponentiation.",
+    no_args_is_help=True,
+    add_completion=False,
+    pretty_exceptions_enable=False,
+)
+
+_IMPL_HELP = "A built-in name, a folder, one source file or a prebuilt .so."
+Impl = Annotated[str, typer.Argument(help=_IMPL_HELP)]
+Compilers = Annotated[str | None, typer.Option(help="Compilers, such as gcc,clang-19.")]
+Levels = Annotated[str | None, typer.Option(help="Optimisation levels, such as O2,Os.")]
+Out = Annotated[Path, typer.Option(help="The folder for results.json, samples and reports.")]
+ToleranceText = Annotated[
+    str | None,
+    typer.Option("--tolerance", help="A timing shift to accept: ticks (200) or a share (0.1%)."),
+]
+LATEST = Path("results/latest")
+
+
+def _require_positive(option: str, seconds: float | None) -> None:
+    if seconds is not None and not 0 < seconds < math.inf:
+        raise InputError(f"{option} takes a positive number of seconds, not {seconds:g}.")
+
+
+@app.command("eval")
+def evaluate(
+    impls: Annotated[list[str] | None, typer.Argument(help=f"{_IMPL_HELP} Default: all.")] = None,
+    bits: Annotated[str | None, typer.Option(help="Modulus sizes, such as 512,1024.")] = None,
+    engines: Annotated[str | None, typer.Option(help="Of check,bench,dudect,ctgrind.")] = None,
+    secrets: Annotated[str | None, typer.Option(help="Of exponent,base,modulus.")] = None,
+    cc: Compilers = None,
+    opt: Levels = None,
+    profile: Annotated[str, typer.Option(help="quick, standard or paper.")] = "standard",
+    budget: Annotated[float | None, typer.Option(help="Seconds for each timing cell.")] = None,
+    tolerance: ToleranceText = None,
+    seed: Annotated[int | None, typer.Option(help="Chooses the inputs. Default: random.")] = None,
+    vectors: Annotated[
+        list[Path] | None, typer.Option(help="A BoringSSL or Wycheproof file, or a folder of them.")
+    ] = None,
+    out: Out = LATEST,
+) -> None:
+    """Check, time and leak-test implementations, and write a report."""
+    from ctexp.harness import manifest
+    from ctexp.harness.results import SECRETS
+    from ctexp.leakage.dudect.criteria import Tolerance
+    from ctexp.scripts import output, request
+    from ctexp.scripts.evaluation import Evaluation
+    from ctexp.scripts.profiles import PROFILES
+    from ctexp.scripts.report import terminal
+
+    _require_positive("--budget", budget)
+    asked = request.Request(
+        targets=request.make_targets(manifest.resolve(impls or []), cc, opt),
+        engines=request.choose_all("--engines", engines, request.ENGINES),
+        secrets=request.choose_all("--secrets", secrets, SECRETS),
+        bits=None if bits is None else request.parse_bits(bits),
+        profile_name=request.choose("--profile", profile, list(PROFILES)),
+        budget=budget,
+        tolerance=None if tolerance is None else Tolerance.parse(tolerance),
+        seed=entropy.randbelow(1_000_000) if seed is None else seed,
+        vectors=vectors or [],
+    )
+    output.require_writable(out)
+    with ProgressBar() as progress:
+        evaluation = Evaluation(asked, progress)
+        evaluation.run()
+        progress.start("report", 1)
+        results = evaluation.results(shlex.join(["ctexp", *sys.argv[1:]]))
+        files = {name: data for answer in evaluation.answers for name, data in answer.files.items()}
+        output.write_run(out, results, files)
+        progress.advance()
+    named = asked.engines if engines else ()
+    terminal.show(results, out, named)
+    raise typer.Exit(status_of(results.cells, named))
+
+
+@app.command("build")
+def build_one(impl: Impl, cc: Compilers = None, opt: Levels = None) -> None:
+    """Build an implementation and print the path of its shared object."""
+    from ctexp.harness import check, manifest, toolchain
+    from ctexp.harness.build import build
+    from ctexp.harness.child import Child
+    from ctexp.scripts.request import make_targets
+
+    for target in make_targets(manifest.resolve([impl])[:1], cc, opt):
+        built = build(target)
+        with contextlib.suppress(UnsupportedSize), Child(toolchain.driver(check.DRIVER), built, 512):
+            pass  # Loading it verifies the symbol and the ABI version.
+        print(built.path)
+
+
+@app.command("list")
+def list_built_in() -> None:
+    """List the built-in implementations and their claims."""
+    from ctexp.harness import manifest
+    from ctexp.scripts.report import terminal
+
+    terminal.show_implementations(manifest.built_in().values())
+
+
+@app.command("profile")
+def profile_one(
+    impl: Impl,
+    bits: Annotated[int, typer.Option(min=2, max=16384, help="The modulus size.")] = 2048,
+    seconds: Annotated[float, typer.Option(help="How long to sample.")] = 2,
+    cc: Compilers = None,
+    opt: Levels = None,
+) -> None:
+    """Show an implementation's hot functions and instructions, through perf."""
+    from ctexp.harness import manifest
+    from ctexp.harness.build import build
+    from ctexp.scripts.hotspots import find_hotspots
+    from ctexp.scripts.report import terminal
+    from ctexp.scripts.request import make_targets
+
+    _require_positive("--seconds", seconds)
+    for target in make_targets(manifest.resolve([impl])[:1], cc, opt):
+        title = f"{target.impl.name} at {bits} bits"
+        terminal.show_hotspots(title, find_hotspots(build(target), bits, seconds))
+
+
+@app.command("report")
+def report_again(
+    run: Annotated[Path, typer.Argument(help="A run's folder, or its results.json.")],
+    out: Annotated[Path | None, typer.Option(help="Default: the run's own folder.")] = None,
+) -> None:
+    """Render the reports of a stored run again."""
+    from ctexp.harness.results import load_results
+    from ctexp.scripts import output
+    from ctexp.scripts.report import terminal
+
+    results = load_results(run)
+    folder = run if run.is_dir() else run.parent
+    out = out or folder
+    output.require_writable(out)
+    stored = [name for name in output.sample_files(results) if (folder / name).is_file()]
+    output.write_run(out, results, {name: (folder / name).read_bytes() for name in stored})
+    terminal.show(results, out)
+    raise typer.Exit(status_of(results.cells))
+
+
+def main() -> None:
+    # Idle BLAS threads spin, which would disturb the core that is being timed.
+    os.environ.setdefault("OPENBLAS_NUM_THREADS", "1")
+    try:
+        app()
+    except InputError as error:
+        complain(str(error))
+        sys.exit(Status.BAD_INPUT)
+    except (Unavailable, UnsupportedSize, Misbehaved, OSError) as error:
+        complain(str(error))
+        sys.exit(Status.NO_ANSWER)
+    except WrongResult as error:
+        complain(f"{error}.")
+        sys.exit(Status.BROKEN)

@@ -1,0 +1,60 @@
+"""report.html and report.md."""
+
+import re
+from pathlib import Path
+
+import jinja2
+from markupsafe import Markup, escape
+
+from ctexp.harness.results import Results
+from ctexp.scripts.console import printable
+from ctexp.scripts.report import overview_figures, summary, timing_figures
+from ctexp.scripts.report.drawing import FILLS, as_data_uri
+
+_TEMPLATES = Path(__file__).resolve().parent / "templates"
+_MARKDOWN_SYNTAX = re.compile(r"[\\`*\[\]<>|~&$#!@]|(?<![^\W_])_|_(?![^\W_])|:(?=//)")
+
+
+def _html_text(value: object) -> Markup:
+    return value if isinstance(value, Markup) else escape(printable(str(value)))
+
+
+def _markdown_text(value: object) -> str:
+    """Every value is escaped, so that a name or a source line cannot become markup."""
+    if isinstance(value, Markup):
+        return value
+    return _MARKDOWN_SYNTAX.sub(r"\\\g<0>", " ".join(printable(str(value)).split()))
+
+
+def _markdown_code(value: str) -> Markup:
+    text = " ".join(printable(value).splitlines())
+    fence = "`" * (max(map(len, re.findall("`+", text)), default=0) + 1)
+    return Markup(f"{fence} {text} {fence}" if "`" in text else f"`{text}`")
+
+
+def render(results: Results) -> dict[str, str]:
+    """Returns the text of each report by its file name."""
+    context = {
+        "results": results,
+        "summary": summary.Summary(results),
+        "state_of": summary.state_of,
+        "location": summary.location,
+        "describe_problem": summary.describe_problem,
+        "describe_speed": summary.describe_speed,
+        "fills": FILLS,
+        "draw": as_data_uri,
+        "overview": overview_figures,
+        "timing": timing_figures,
+        "code": _markdown_code,
+    }
+    pages = {}
+    for name, as_text in (("report.html", _html_text), ("report.md", _markdown_text)):
+        environment = jinja2.Environment(
+            loader=jinja2.FileSystemLoader(_TEMPLATES),
+            finalize=as_text,
+            undefined=jinja2.StrictUndefined,
+            trim_blocks=True,
+            lstrip_blocks=True,
+        )
+        pages[name] = environment.get_template(f"{name}.j2").render(context)
+    return pages

@@ -1,0 +1,136 @@
+"""Tables and messages for the terminal."""
+
+from collections.abc import Collection, Iterable
+from pathlib import Path
+
+from rich import box
+from rich.table import Table
+from rich.text import Text
+
+from ctexp.harness.manifest import Implementation
+from ctexp.harness.results import SECRETS, Cell, Results
+from ctexp.scripts.console import console, plain
+from ctexp.scripts.hotspots import Hotspots
+from ctexp.scripts.report.summary import (
+    Outcome,
+    Row,
+    State,
+    Summary,
+    describe_problem,
+    describe_speed,
+    location,
+)
+from ctexp.scripts.status import unanswered
+
+_STYLES: dict[State, str] = {
+    "broken": "bold red",
+    "error": "bold magenta",
+    "inconclusive": "magenta",
+    "allowed": "yellow",
+    "accepted": "cyan",
+    "pass": "green",
+    "skipped": "dim",
+}
+_SHOWN_FINDINGS = 5
+_SHOWN_PROBLEMS = 20
+_SHOWN_HOTSPOTS = 12
+
+
+def new_table(title: str, left: Iterable[str], right: Iterable[str] = ()) -> Table:
+    table = Table(
+        title=plain(title, "bold"),
+        title_justify="left",
+        box=box.SIMPLE_HEAD,
+        pad_edge=False,
+        collapse_padding=True,
+        min_width=min(len(title), 78),
+    )
+    for heading in left:
+        table.add_column(heading, overflow="fold")
+    for heading in right:
+        table.add_column(heading, justify="right", overflow="fold")
+    return table
+
+
+def _styled(outcome: Outcome) -> Text:
+    return plain(outcome.text, _STYLES[outcome.state])
+
+
+def _speed_table(summary: Summary) -> Table:
+    ratio = f", and speed over {summary.reference}" if summary.reference else ""
+    sizes = [f"{bits} bits" for bits in summary.sizes]
+    table = new_table(f"TSC ticks per exponentiation{ratio}", ["implementation"], sizes)
+    for row in summary.rows:
+        table.add_row(plain(row.label), *(describe_speed(row.speed(b)) for b in summary.sizes))
+    return table
+
+
+def _verdict_table(summary: Summary) -> Table:
+    title = "Results, and leaks by secret" if summary.secrets else "Results"
+    table = new_table(title, ["implementation", "check", *summary.secrets])
+    for row in summary.rows:
+        outcomes = [row.correctness(), *map(row.leakage, summary.secrets)]
+        table.add_row(plain(row.label), *map(_styled, outcomes))
+    return table
+
+
+def _problem_lines(row: Row, cell: Cell) -> Iterable[Text]:
+    yield plain(describe_problem(row, cell), _STYLES["broken" if cell.breaks_claim else "error"])
+    sites = [found for found in cell.findings if found.breaks_claim and found.kind != "timing"]
+    if not sites:
+        yield plain(f"  {cell.reason}")
+    for found in sites[:_SHOWN_FINDINGS]:
+        parts = (found.kind, found.function, location(found), found.source or found.detail)
+        yield plain("  " + "  ".join(filter(None, parts)))
+    if len(sites) > _SHOWN_FINDINGS:
+        yield plain(f"  and {len(sites) - _SHOWN_FINDINGS} more")
+    if cell.again:
+        yield plain(f"  again:  {cell.again}", "dim")
+
+
+def _closing_lines(summary: Summary, named_engines: Collection[str]) -> Iterable[Text]:
+    for file in summary.results.vectors:
+        names = ", ".join(f"{name} ({why})" for name, why in file.outside_abi.items())
+        outside = f"{len(file.outside_abi)} outside the ABI" + (f": {names}" if names else "")
+        yield plain(f"{file.file}: {file.vectors} vectors, {outside}.")
+    for reason, subjects in summary.skipped().items():
+        yield plain(f"Skipped {subjects}. {reason}", "yellow")
+    problems = summary.problems()
+    for row, cell in problems[:_SHOWN_PROBLEMS]:
+        yield from _problem_lines(row, cell)
+    if len(problems) > _SHOWN_PROBLEMS:
+        yield plain(f"The report lists {len(problems) - _SHOWN_PROBLEMS} more.")
+    yield _styled(summary.headline())
+    if not problems and (missing := unanswered(summary.results.cells, named_engines)):
+        engines = ", ".join(sorted({cell.engine for cell in missing}))
+        yield plain(f"No answer where {engines} could not run.", _STYLES["error"])
+
+
+def show(results: Results, folder: Path, named_engines: Collection[str] = ()) -> None:
+    summary, out = Summary(results), console()
+    if summary.sizes:
+        out.print(_speed_table(summary))
+    out.print(_verdict_table(summary))
+    for line in _closing_lines(summary, named_engines):
+        out.print(line, soft_wrap=True)
+    out.print(plain(f"Report: {folder / 'report.html'}"), soft_wrap=True)
+
+
+def show_implementations(impls: Iterable[Implementation]) -> None:
+    table = new_table("Built-in implementations and their claims", ["name", *SECRETS, "summary"])
+    for impl in impls:
+        claims = map(impl.manifest.claims.of, SECRETS)
+        table.add_row(plain(impl.name), *claims, plain(impl.manifest.summary))
+    console().print(table)
+
+
+def show_hotspots(title: str, hotspots: Hotspots) -> None:
+    total = hotspots.functions.total()
+    functions = new_table(f"{title}: {total} samples of {hotspots.event}", ["function"], ["share"])
+    for name, count in hotspots.functions.most_common(_SHOWN_HOTSPOTS):
+        functions.add_row(plain(name), f"{count / total:.1%}")
+    title = "Hot instructions (a sample lands just after the slow one)"
+    instructions = new_table(title, ["where", "instruction"], ["share"])
+    for (where, text), count in hotspots.instructions.most_common(_SHOWN_HOTSPOTS):
+        instructions.add_row(plain(where), plain(text), f"{count / total:.1%}")
+    console().print(functions, instructions)

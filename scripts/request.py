@@ -1,0 +1,96 @@
+"""The options of `ctexp eval`, checked before any work starts."""
+
+import shutil
+from collections.abc import Sequence
+from dataclasses import dataclass
+from pathlib import Path
+from typing import TypeVar
+
+from ctexp.harness import toolchain
+from ctexp.harness.build import LEVELS, Target
+from ctexp.harness.engine import Question
+from ctexp.harness.errors import InputError, suggest
+from ctexp.harness.manifest import Implementation
+from ctexp.harness.numbers import MAX_BITS, MIN_BITS
+from ctexp.harness.results import Secret
+from ctexp.leakage.dudect.criteria import Tolerance
+from ctexp.scripts.profiles import PROFILES, Profile
+
+ENGINES = ("check", "bench", "dudect", "ctgrind")
+
+Name = TypeVar("Name", bound=str)
+
+
+def _items(option: str, text: str) -> list[str]:
+    items = list(dict.fromkeys(item.strip() for item in text.split(",") if item.strip()))
+    if not items:
+        raise InputError(f"{option} is empty.")
+    return items
+
+
+def choose(option: str, item: str, known: Sequence[Name]) -> Name:
+    for name in known:
+        if name == item:
+            return name
+    raise InputError(f"{option} has no {item}. {suggest(item, known)}")
+
+
+def choose_all(option: str, text: str | None, known: Sequence[Name]) -> list[Name]:
+    """Parses a comma-separated option, which by default holds everything."""
+    if text is None:
+        return list(known)
+    return [choose(option, item, known) for item in _items(option, text)]
+
+
+def parse_bits(text: str) -> list[int]:
+    sizes = set()
+    for item in _items("--bits", text):
+        if not (item.isdecimal() and len(item) < 10 and MIN_BITS <= int(item) <= MAX_BITS):
+            raise InputError(f"--bits takes sizes from {MIN_BITS} to {MAX_BITS}, not {item}.")
+        sizes.add(int(item))
+    return sorted(sizes)
+
+
+def make_targets(impls: Sequence[Implementation], cc: str | None, opt: str | None) -> list[Target]:
+    """Crosses implementations with compilers and levels. A prebuilt one is taken once."""
+    compilers = [toolchain.default_compiler()] if cc is None else _items("--cc", cc)
+    for compiler in compilers if cc else ():
+        if not shutil.which(compiler):
+            raise InputError(f"--cc names {compiler}, which is not installed.")
+    levels: list[str | None] = [None]
+    if opt is not None:
+        levels = [*choose_all("--opt", opt.replace("-", ""), LEVELS)]
+    targets = []
+    for impl in impls:
+        crossed = [Target(impl, compiler, level) for compiler in compilers for level in levels]
+        targets += crossed[:1] if impl.prebuilt else crossed
+    return targets
+
+
+@dataclass(frozen=True)
+class Request:
+    targets: Sequence[Target]
+    engines: Sequence[str]
+    secrets: Sequence[Secret]
+    bits: Sequence[int] | None
+    profile_name: str
+    budget: float | None
+    tolerance: Tolerance | None
+    seed: int
+    vectors: Sequence[Path]
+
+    @property
+    def profile(self) -> Profile:
+        return PROFILES[self.profile_name]
+
+    def sizes(self, engine: str) -> Sequence[int]:
+        return (self.bits or self.profile.sizes[engine]) if engine in self.engines else ()
+
+    def questions(self, engine: str, sizes: Sequence[int] | None = None) -> list[Question]:
+        secrets = [None] if engine in ("check", "bench") else self.secrets
+        return [
+            Question(target, engine, bits, secret, self.seed)
+            for bits in (self.sizes(engine) if sizes is None else sizes)
+            for target in self.targets
+            for secret in secrets
+        ]
