@@ -1,0 +1,86 @@
+"""Kernels for 8 limbs, where one window spans the whole modulus: straight-line code, no calls.
+
+Each computes the product T, reduces T's low limbs in the window, and adds T's high limbs back.
+"""
+
+from adx_rows import (
+    MULTIPLIER,
+    WINDOW,
+    Window,
+    clear_carries,
+    double_and_add_square,
+    load,
+    opening_row,
+    reduction_row,
+    row,
+    store,
+    subtract_modulus_if_carry,
+)
+from x86_listing import Limbs, Listing
+
+LIMBS = len(WINDOW)
+
+RESULT, A, MODULUS = Limbs("rdi"), Limbs("rsi"), Limbs("rcx")
+B = RESULT  # b borrows the result's register until the product is done
+T = Limbs("rsp")
+SAVED_RESULT = T[2 * LIMBS]
+FRAME_LIMBS = 2 * LIMBS + 1
+
+
+def multiplication(asm: Listing, name: str, summary: str, rows: int) -> None:
+    """void name(r, a, b, modulus), where b has `rows` limbs."""
+    with asm.function(name, summary, FRAME_LIMBS):
+        asm("mov", SAVED_RESULT, RESULT.register)
+        asm("mov", B.register, "rdx")
+
+        asm.comment("T = a * b")
+        window = WINDOW
+        for i in range(rows):
+            asm("mov", MULTIPLIER, B[i])
+            window = (row if i else opening_row)(asm, window, A, retire_to=T[i])
+        store(asm, T + LIMBS, window[-rows:])
+        window = window[-rows:] + window[:-rows]
+        load(asm, window[:rows], T)
+
+        asm("mov", RESULT.register, SAVED_RESULT)
+        _reduce(asm, window, rows)
+
+
+def squaring(asm: Listing, name: str, summary: str) -> None:
+    """void name(r, a, modulus)."""
+    with asm.function(name, summary, FRAME_LIMBS):
+        asm("mov", MODULUS.register, "rdx")
+
+        asm.comment("T = the products a[i] * a[j] with i < j")
+        window = WINDOW
+        for i in range(LIMBS):
+            asm("mov", MULTIPLIER, A[i])
+            window = (row if i else opening_row)(asm, window, A, retire_to=T[i], first=i + 1)
+        store(asm, T + LIMBS, window)
+
+        asm.comment("T = 2 T + the squares a[i]^2")
+        load(asm, window, T)
+        clear_carries(asm)
+        for i in range(0, LIMBS, 2):
+            double_and_add_square(asm, window[i : i + 2], A[i // 2])
+        spare = ("rbp", "rdi")
+        asm("mov", SAVED_RESULT, RESULT.register)
+        for i in range(LIMBS, 2 * LIMBS, 2):
+            load(asm, spare, T + i)
+            double_and_add_square(asm, spare, A[i // 2])
+            store(asm, T + i, spare)
+        asm("mov", RESULT.register, SAVED_RESULT)
+
+        _reduce(asm, window, LIMBS)
+
+
+def _reduce(asm: Listing, window: Window, rows: int) -> None:
+    """Finishes from T's low 8 limbs in the window and its other `rows` limbs in memory."""
+    asm.comment(f"T = (T + q * m) / 2^{64 * rows}")
+    for _ in range(rows):
+        window = reduction_row(asm, window, MODULUS)
+    for i, register in enumerate(window[-rows:]):
+        asm("adc" if i else "add", register, T[LIMBS + i])
+
+    asm.comment("r = T - m if T >= R, else T")
+    subtract_modulus_if_carry(asm, RESULT, window, MODULUS)

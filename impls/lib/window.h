@@ -1,0 +1,24 @@
+/* Fixed-window exponentiation (Gueron, Efficient Software Implementations of Modular
+ * Exponentiation, Algorithm 7), for any window and any table layout. */
+#ifndef CTEXP_LIB_WINDOW_H
+#define CTEXP_LIB_WINDOW_H
+
+#include "lib/abi.h"
+#include "lib/table.h"
+
+typedef struct {
+    unsigned window; /* w, from 1 to TABLE_MAX_WINDOW */
+    const table_layout *layout;
+} window_method;
+
+/* Returns the bytes of an abi_context with room for the method's table, or 0 as abi_context_size
+ * does. abi_prepare initialises it. */
+size_t window_context_size(window_method method, size_t bits);
+
+/* Meets the contract of ctexp_impl.modexp, on a context sized for the same method. The exponent
+ * reaches only the layout's `retrieve`, as its index. Nothing else that is secret affects timing or
+ * addresses. */
+void window_modexp(window_method method, abi_context *context, limb *result, const limb *base,
+                   const limb *exponent, size_t exponent_bits);
+
+#endif

@@ -1,0 +1,24 @@
+/* Gueron's Algorithm 7 with the table of OpenSSL 1.0.0 (his section 5). A cache line holds two
+ * bytes of each of the 32 powers, so a 512-bit power takes 64 loads. */
+#include "lib/window.h"
+
+static const window_method method = {.window = 5, .layout = &table_scattered_bytes};
+
+static size_t context_size(size_t bits) {
+    return window_context_size(method, bits);
+}
+
+static int modexp(void *context, limb *result, const limb *base, const limb *exponent,
+                  size_t exponent_bits) {
+    window_modexp(method, context, result, base, exponent, exponent_bits);
+    return 0;
+}
+
+const ctexp_impl ctexp_implementation = {
+    .abi_version = CTEXP_ABI_VERSION,
+    .lanes = 1,
+    .context_size = context_size,
+    .prepare = abi_prepare,
+    .modexp = modexp,
+    .kernels = abi_kernels,
+};

@@ -1,0 +1,24 @@
+/* Gueron's Algorithm 7 with the table he proposes (his Figure 5). A cache line holds 32 bits of
+ * each of the 16 powers, so a 512-bit power takes 16 loads. */
+#include "lib/window.h"
+
+static const window_method method = {.window = 4, .layout = &table_scattered_dwords};
+
+static size_t context_size(size_t bits) {
+    return window_context_size(method, bits);
+}
+
+static int modexp(void *context, limb *result, const limb *base, const limb *exponent,
+                  size_t exponent_bits) {
+    window_modexp(method, context, result, base, exponent, exponent_bits);
+    return 0;
+}
+
+const ctexp_impl ctexp_implementation = {
+    .abi_version = CTEXP_ABI_VERSION,
+    .lanes = 1,
+    .context_size = context_size,
+    .prepare = abi_prepare,
+    .modexp = modexp,
+    .kernels = abi_kernels,
+};
