@@ -92,12 +92,16 @@ def _find_libraries(target: Target, folder: Path) -> tuple[list[str], list[str]]
             Compiler(target.cc).link("probe.so", ["-shared", *search, *link_flags], folder)
         except BuildFailed:
             advice = f": sudo apt-get install {manifest.package}" if manifest.package else "."
-            raise Unavailable(f"The library {', '.join(manifest.libs)} is missing{advice}") from None
+            raise Unavailable(
+                f"The library {', '.join(manifest.libs)} is missing{advice}"
+            ) from None
     return compile_flags, link_flags
 
 
 def _library_archive(target: Target) -> Path:
-    sources = sorted(LIBRARY.rglob("*.c")) + [generate(g) for g in sorted(LIBRARY.rglob("gen_*.py"))]
+    sources = sorted(LIBRARY.rglob("*.c")) + [
+        generate(g) for g in sorted(LIBRARY.rglob("gen_*.py"))
+    ]
     flags = target.library_flags + _INCLUDES
     return archive("libctexp.a", [Compiler(target.cc).compile(s, flags).path for s in sources])
 

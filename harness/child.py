@@ -72,7 +72,7 @@ class Child:
         self._folder = tempfile.TemporaryDirectory(prefix="ctexp-", ignore_cleanup_errors=True)
         self._socket, theirs = socket.socketpair()
         self._output, their_output = os.pipe()
-        with theirs, open(their_output, "wb") as output:
+        with theirs, os.fdopen(their_output, "wb") as output:
             self._process = subprocess.Popen(
                 [*wrapper, str(driver), str(theirs.fileno()), str(build.path), str(bits)],
                 stdin=subprocess.DEVNULL,

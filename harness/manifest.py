@@ -110,7 +110,7 @@ def _read_manifests(file: Path, name: str) -> dict[str, Manifest]:
             where = f"{file}, variant {variant}"
             if variant == name or "variants" in changes:
                 raise InputError(f"{where}: a variant needs its own name and has no variants.")
-            merged = data | changes | {"variants": {}}
+            merged: dict[str, Any] = data | changes | {"variants": {}}
             if isinstance(changes.get("claims"), dict):
                 merged["claims"] = data.get("claims", {}) | changes["claims"]
             manifests[variant] = Manifest.model_validate(merged)
@@ -155,7 +155,9 @@ def _by_name(impls: Sequence[Implementation]) -> dict[str, Implementation]:
     for impl in impls:
         first = named.setdefault(impl.name, impl)
         if first.path != impl.path:
-            raise InputError(f"{first.path} and {impl.path} are both named {impl.name}: rename one.")
+            raise InputError(
+                f"{first.path} and {impl.path} are both named {impl.name}: rename one."
+            )
     return named
 
 

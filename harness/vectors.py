@@ -102,7 +102,10 @@ def _private_operations(name: str, key: _PrivateKey, test: _Test) -> Iterator[_V
         result = _integer(test.sig or "") % n
         base = pow(result, e, n)
     yield _Vector(name, base, d, n, None if test.ct is not None else result)
-    for half, prime, exponent in (("p", key.prime1, key.exponent1), ("q", key.prime2, key.exponent2)):
+    for half, prime, exponent in (
+        ("p", key.prime1, key.exponent1),
+        ("q", key.prime2, key.exponent2),
+    ):
         if _integer(prime) and exponent:
             p = _integer(prime)
             yield _Vector(f"{name} mod {half}", base, _integer(exponent), p, result % p)

@@ -48,7 +48,9 @@ def leak_cell(
         finding.accepted = acceptance(manifest, question.secret, finding)
         finding.breaks_claim = finding.kind not in allowed and finding.accepted is None
     ranked = sorted(findings, key=lambda finding: not finding.breaks_claim)
-    cell = make_cell(question, build.info, "leak", reason, findings=ranked[:MAX_FINDINGS], **details)
+    cell = make_cell(
+        question, build.info, "leak", reason, findings=ranked[:MAX_FINDINGS], **details
+    )
     cell.breaks_claim = any(finding.breaks_claim for finding in findings)
     if len(findings) > MAX_FINDINGS:
         cell.notes.append(f"{len(findings) - MAX_FINDINGS} more findings are not listed.")

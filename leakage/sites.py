@@ -115,5 +115,7 @@ def distinct(findings: Sequence[Finding]) -> list[Finding]:
     """One finding for each kind and source line, or for each instruction without a line."""
     sites: dict[object, Finding] = {}
     for found in findings:
-        sites.setdefault((found.kind, found.function, found.file, found.line or found.detail), found)
+        sites.setdefault(
+            (found.kind, found.function, found.file, found.line or found.detail), found
+        )
     return list(sites.values())

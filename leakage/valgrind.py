@@ -38,8 +38,8 @@ def openssl_environment() -> dict[str, str]:
 
 @functools.cache
 def _asks_for_cpu_features(path: Path) -> bool:
-    command = [host.require_tool("objdump"), "-d", "--no-show-raw-insn", "--no-addresses", path]
-    return bool(_DISPATCH.search(subprocess.run(command, capture_output=True).stdout))
+    command = [host.require_tool("objdump"), "-d", "--no-show-raw-insn", "--no-addresses"]
+    return bool(_DISPATCH.search(subprocess.run([*command, str(path)], capture_output=True).stdout))
 
 
 def dispatches_at_run_time(libraries: Iterable[Path]) -> bool:

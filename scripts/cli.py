@@ -4,11 +4,13 @@ Each command imports what it needs, because SciPy, pandas and matplotlib take se
 """
 
 import contextlib
+import json
 import math
 import os
 import secrets as entropy
 import shlex
 import sys
+import traceback
 from pathlib import Path
 from typing import Annotated
 
@@ -104,7 +106,10 @@ def build_one(impl: Impl, cc: Compilers = None, opt: Levels = None) -> None:
 
     for target in make_targets(manifest.resolve([impl])[:1], cc, opt):
         built = build(target)
-        with contextlib.suppress(UnsupportedSize), Child(toolchain.driver(check.DRIVER), built, 512):
+        with (
+            contextlib.suppress(UnsupportedSize),
+            Child(toolchain.driver(check.DRIVER), built, 512),
+        ):
             pass  # Loading it verifies the symbol and the ABI version.
         print(built.path)
 
@@ -159,6 +164,42 @@ def report_again(
     raise typer.Exit(status_of(results.cells))
 
 
+@app.command("analyze")
+def analyze_file(
+    file: Annotated[Path, typer.Argument(help="CSV, plain or gzipped; see docs/timing.md.")],
+    as_json: Annotated[bool, typer.Option("--json", help="Print one dudect cell.")] = False,
+    tolerance: ToleranceText = None,
+    alpha: Annotated[float, typer.Option(help="The false-alarm probability.")] = 1e-6,
+) -> None:
+    """Judge timing samples that were recorded anywhere."""
+    from ctexp.harness.results import to_plain
+    from ctexp.leakage.dudect.analyze import analyze
+    from ctexp.leakage.dudect.criteria import Criteria, Tolerance
+    from ctexp.scripts.report import terminal
+
+    if not 1e-100 <= alpha <= 0.1:
+        raise InputError(f"--alpha takes a probability from 1e-100 to 0.1, not {alpha:g}.")
+    accepted = None if tolerance is None else Tolerance.parse(tolerance)
+    cell = analyze(file, Criteria(alpha, tolerance=accepted))
+    if as_json:
+        print(json.dumps(to_plain(cell)))
+    else:
+        terminal.show_analysis(cell)
+    raise typer.Exit(status_of([cell]))
+
+
+@app.command("replay")
+def replay_recordings(
+    folder: Annotated[Path, typer.Argument(help="Holds paired-D.csv.gz, with D=0 for no leak.")],
+    offsets: Annotated[int, typer.Option(min=10, help="Starting points in each file.")] = 100,
+    runs: Annotated[int, typer.Option(min=1, help="Relabelled and simulated runs.")] = 2000,
+) -> None:
+    """Measure the timing test's power, false alarms and intervals beside dudect's."""
+    from ctexp.scripts.replay import show_replay
+
+    show_replay(folder, offsets, runs)
+
+
 def main() -> None:
     # Idle BLAS threads spin, which would disturb the core that is being timed.
     os.environ.setdefault("OPENBLAS_NUM_THREADS", "1")
@@ -173,3 +214,7 @@ def main() -> None:
     except WrongResult as error:
         complain(f"{error}.")
         sys.exit(Status.BROKEN)
+    except Exception:  # Python's own status, 1, would say that a claim is broken.
+        traceback.print_exc()
+        complain("This is a bug in ctexp.")
+        sys.exit(Status.NO_ANSWER)

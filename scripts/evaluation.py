@@ -1,4 +1,4 @@
-"""Runs an evaluation: builds, `check`, the deterministic engines on all cores, then timing alone."""
+"""Runs an evaluation: builds and the deterministic engines on all cores, then timing alone."""
 
 import contextlib
 import functools
@@ -197,7 +197,9 @@ class Evaluation:
             deadline = time.monotonic() + 2 * profile.timing_total * slowness
             for done, asked in enumerate(at_size):
                 spare = deadline - time.monotonic() - seconds * (len(at_size) - done)
-                limit = min(seconds + max(spare, 0), _MAX_STRETCH * profile.timing_seconds * slowness)
+                limit = min(
+                    seconds + max(spare, 0), _MAX_STRETCH * profile.timing_seconds * slowness
+                )
                 budget = Budget(request.budget or seconds, request.budget or limit)
                 engine = functools.partial(dudect, criteria=criteria, budget=budget)
                 self._record(self._ask(engine, asked))

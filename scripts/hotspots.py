@@ -24,7 +24,16 @@ class Hotspots:
 
 def _record(build: Build, bits: int, seconds: float, data: Path) -> MemoryMap:
     # `perf record` falls back from cycles to the CPU clock by itself.
-    perf = [host.require_tool("perf"), "record", "-F", "5000", "--all-user", "-qNB", "-o", str(data)]
+    perf = [
+        host.require_tool("perf"),
+        "record",
+        "-F",
+        "5000",
+        "--all-user",
+        "-qNB",
+        "-o",
+        str(data),
+    ]
     try:
         with Child(toolchain.driver(bench.DRIVER), build, bits, wrapper=[*perf, "--"]) as child:
             watch = bench.Stopwatch(child, seed=0)
@@ -54,5 +63,7 @@ def find_hotspots(build: Build, bits: int, seconds: float) -> Hotspots:
     for (_, address, function, offset), count in samples.items():
         place = memory.find(int(address, 16))
         functions[function] += count
-        instructions[f"{function}+{offset}", " ".join(place.instruction()) if place else ""] += count
-    return Hotspots(next(iter(samples))[0], functions, instructions)
+        instructions[f"{function}+{offset}", " ".join(place.instruction()) if place else ""] += (
+            count
+        )
+    return Hotspots(next(iter(samples))[0].partition(":")[0], functions, instructions)

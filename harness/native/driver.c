@@ -50,7 +50,7 @@ void driver_fail(frame_tag tag, const char *format, ...) {
 
 void driver_require_success(int status, const char *function) {
     if (status != 0) {
-        driver_fail(FRAME_BROKE_ABI, "%s returned %d on valid input", function, status);
+        driver_fail(FRAME_BROKE_ABI, "its %s returned %d on valid input", function, status);
     }
 }
 

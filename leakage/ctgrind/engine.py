@@ -16,7 +16,7 @@ from ctexp.harness.files import ROOT
 from ctexp.harness.numbers import Operands, as_modulus, ones, random_operands, seeded
 from ctexp.harness.results import SECRETS, Finding, Secret
 from ctexp.leakage import valgrind
-from ctexp.leakage.claims import leak_cell
+from ctexp.leakage.claims import acceptance, leak_cell
 from ctexp.leakage.ctgrind.memcheck import Report, read_reports
 from ctexp.leakage.sites import MemoryMap, distinct, finding_at
 
@@ -30,6 +30,8 @@ OPTIONS = [
     "--num-callers=24",
     "--expensive-definedness-checks=yes",
     "--keep-debuginfo=yes",
+    # Otherwise a secret jump target is blamed on the last load before it, and reads as an address.
+    "--px-default=allregs-at-each-insn",
 ]
 
 _CONTROL = "planted_leaks"
@@ -137,8 +139,12 @@ def ctgrind(question: Question, build: Build) -> Answer:
     if not run.control_seen:
         raise Misbehaved("Memcheck missed the planted leak, so it was not tracking the secret")
 
-    # What memcheck also reports when nothing is marked is uninitialised memory, not the secret.
-    uninitialised = _run(question, build, None).findings if run.findings else []
+    # What memcheck also reports when nothing is marked may be uninitialised memory and not the
+    # secret. It makes no difference at a site that the manifest accepts.
+    assert question.secret is not None
+    manifest = build.impl.manifest
+    unmarked = _run(question, build, None).findings if run.findings else []
+    uninitialised = [f for f in unmarked if not acceptance(manifest, question.secret, f)]
     findings = distinct(uninitialised + run.findings)[len(uninitialised) :]
     doubt = _doubt(run, uninitialised)
     warning = _DISPATCH_WARNING if run.dispatches else ""
@@ -150,7 +156,8 @@ def ctgrind(question: Question, build: Build) -> Answer:
         notes = run.notes + [note.strip() for note in (doubt, warning) if note]
         reason = f"{counted} {sites} on the {question.secret}."
         cell = leak_cell(question, build, reason, findings, notes=notes)
-        if doubt and not cell.breaks_claim:  # Allowed findings must not hide the doubt.
+        if doubt and not cell.breaks_claim and cell.claim != "none":
+            # The findings are allowed, but what the doubt hides might not be.
             cell.verdict, cell.reason = "inconclusive", doubt
         return Answer(cell)
     if doubt:

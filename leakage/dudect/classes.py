@@ -1,4 +1,4 @@
-"""The inputs of a timing test: for each secret, the fixed values that are timed against random ones.
+"""For each secret, the fixed values that are timed against random ones.
 
 What a test finds depends on the fixed value, so there are several, each aimed at a known leak.
 """
@@ -50,7 +50,7 @@ class _Key:
         primes: list[int] = []
         while (product := math.prod(primes)).bit_length() + 2 * _FACTOR_BITS < bits:
             primes.append(_prime_between(rng, 1 << (_FACTOR_BITS - 1), ones(_FACTOR_BITS)))
-        primes.append(_prime_between(rng, (3 << bits >> 2) // product + (bits > 3), ones(bits) // product))
+        primes.append(_prime_between(rng, (3 << bits >> 2) // product, ones(bits) // product))
         order = math.lcm(*(p - 1 for p in primes))
         while math.gcd(exponent := rng.getrandbits(bits) | 1 << (bits - 1), order) != 1:
             pass

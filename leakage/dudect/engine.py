@@ -3,12 +3,12 @@
 import contextlib
 import math
 import shlex
-import time
 from collections.abc import Iterator, Sequence
 from dataclasses import dataclass
-
+from time import monotonic
 
 import numpy as np
+from numpy.random import default_rng
 
 from ctexp.harness import host, samples, toolchain
 from ctexp.harness.build import Build
@@ -25,8 +25,9 @@ from ctexp.leakage.dudect.sampler import DRIVER, Contest, Sampler
 MAX_PAIRS = 1_000_000  # for each class
 
 _CONTROL = Criteria(alpha=1e-3)  # for finding the planted delay, and for confirming an alarm
-_FIRST_PAIRS = 64
-_GROWTH = 0.5
+_FIRST_PAIRS = 128
+_PAIRS_TO_SIZE = 300
+_GROWTH = 0.7
 _NULL_SHARE = 0.2  # of the budget, during which identical classes are compared
 _FINE_ENOUGH = 0.1  # of the passing bound; sampling stops there even with budget left
 _CONFIRMATION_FACTOR = 8
@@ -45,13 +46,13 @@ def _fresh_process(question: Question, build: Build) -> Iterator[tuple[Child, In
         inputs = Inputs(question.secret, question.bits, child.lanes, question.seed)
         # The seed chooses the fixed values. The coins are always new: the test's validity rests on
         # their being independent of anything that the machine repeats from run to run.
-        sampler = Sampler(child, inputs, np.random.default_rng())
+        sampler = Sampler(child, inputs, default_rng())
         yield child, inputs, sampler
         sampler.verify()
 
 
 def _sample_round(sampler: Sampler, contests: Sequence[Contest], deadline: float) -> None:
-    affordable = (deadline - time.monotonic()) / (2 * len(contests) * sampler.call_seconds)
+    affordable = (deadline - monotonic()) / (2 * len(contests) * sampler.call_seconds)
     wanted = max(_FIRST_PAIRS, _GROWTH * max(map(len, contests)))
     sampler.sample(contests, math.ceil(min(wanted, affordable)))
 
@@ -59,7 +60,9 @@ def _sample_round(sampler: Sampler, contests: Sequence[Contest], deadline: float
 class _Trial:
     """One cell's sampling and what became of it."""
 
-    def __init__(self, question: Question, build: Build, criteria: Criteria, budget: Budget) -> None:
+    def __init__(
+        self, question: Question, build: Build, criteria: Criteria, budget: Budget
+    ) -> None:
         self.question, self.build, self.criteria, self.budget = question, build, criteria, budget
         self.function = "prepare+modexp" if question.secret == "modulus" else "modexp"
         with _fresh_process(question, build) as (child, inputs, sampler):
@@ -80,14 +83,17 @@ class _Trial:
 
     def _sample(self, sampler: Sampler) -> float:
         """Returns the seconds spent. A class stops at an accepted alarm, and all at any other."""
-        start = time.monotonic()
+        start = monotonic()
         classes, controls = list(self.classes), [self.null, self.delay]
         deadline = start + self.budget.seconds
         while True:
             _sample_round(sampler, classes + controls, deadline)
-            looks = [judge.compare(c.recording(self.step), self.each, final=False) for c in classes]
-            spent = time.monotonic() - start
+            looks = [c.compare(self.step, self.each) for c in classes]
+            spent = monotonic() - start
             if any(look.alarm and not self.accepts(look) for look in looks):
+                # The verdict is in. A few more pairs say how large the leak is.
+                while len(classes[0]) < _PAIRS_TO_SIZE and monotonic() < deadline:
+                    _sample_round(sampler, classes, deadline)
                 return spent
             classes = [c for c, look in zip(classes, looks, strict=True) if not look.alarm]
             looks = [look for look in looks if not look.alarm]
@@ -95,13 +101,13 @@ class _Trial:
                 return spent
 
             controls = [self.null] if spent < _NULL_SHARE * self.budget.seconds else []
-            if not judge.compare(self.delay.recording(self.step), _CONTROL, final=False).alarm:
+            if not self.delay.compare(self.step, _CONTROL).alarm:
                 controls = [self.null, self.delay]
             can_pass = len(controls) < 2 and judge.shortfall(looks, self.each) <= 1
             passing = self.each.passing_ticks(sampler.call_ticks)
             if can_pass and max(map(judge.bound, looks)) <= _FINE_ENOUGH * passing:
                 return spent
-            if time.monotonic() >= deadline:
+            if monotonic() >= deadline:
                 if can_pass or spent >= self.budget.limit:
                     return spent
                 deadline = start + min(1.5 * spent, self.budget.limit)
@@ -112,10 +118,10 @@ class _Trial:
         with _fresh_process(self.question, self.build) as (_, inputs, sampler):
             contest = Contest(alarm.name, inputs.fixed[alarm.name])
             enough = _CONFIRMATION_FACTOR * alarm.samples / 2
-            start = time.monotonic()
-            while len(contest) < enough or time.monotonic() < start + self.budget.seconds:
-                _sample_round(sampler, [contest], time.monotonic() + self.budget.seconds)
-                if judge.compare(contest.recording(sampler.step), criteria, final=False).alarm:
+            start = monotonic()
+            while len(contest) < enough or monotonic() < start + self.budget.seconds:
+                _sample_round(sampler, [contest], monotonic() + self.budget.seconds)
+                if contest.compare(sampler.step, criteria).alarm:
                     return True
         return False
 
@@ -140,11 +146,14 @@ def _decide(trial: _Trial, comparisons: list[Comparison]) -> tuple[Verdict, str,
         cause = judge.describe_shortfall(quiet, trial.each) if factor > 1 else missed
         needed = math.ceil(trial.seconds * max(factor, 2))
         more = math.ceil(needed - trial.seconds)
-        return "inconclusive", f"{cause}: it needs about {more} s more (--budget {needed}).", findings
+        return (
+            "inconclusive",
+            f"{cause}: it needs about {more} s more (--budget {needed}).",
+            findings,
+        )
     if confirmed:
         return "leak", f"{judge.describe_alarm(confirmed[0])}.", findings
-    reason = judge.describe_bound(quiet)
-    return "pass", f"{reason[0].upper()}{reason[1:]}.", []
+    return "pass", judge.describe_pass(quiet), []
 
 
 def _with_options(cell: Cell, criteria: Criteria, budget: Budget) -> Cell:
@@ -165,10 +174,10 @@ def dudect(question: Question, build: Build, criteria: Criteria, budget: Budget)
     ]
     comparisons, files = [], {}
     for contest, role, applied in contests:
-        recording = contest.recording(trial.step)
-        comparison = judge.compare(recording, applied)
+        comparison = contest.compare(trial.step, applied, final=True)
+        comparison.max_t = judge.welch_t(*contest.samples())
         comparison.role, comparison.file = role, samples.file_name(question, contest.name)
-        rows = np.column_stack([recording.is_fixed, recording.ticks]).astype(np.int64)
+        rows = np.column_stack(contest.samples()).astype(np.int64)
         files[comparison.file] = samples.encode(("class", "ticks"), rows.tolist())
         comparisons.append(comparison)
 

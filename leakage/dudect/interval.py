@@ -6,9 +6,9 @@ is an interval, and its ends are the roots of S(δ) = ±b.
 """
 
 import numpy as np
-from scipy import optimize, special
+from scipy import optimize
 
-from ctexp.leakage.dudect.sequential import BETS, Pairs, past_scale
+from ctexp.leakage.dudect.sequential import BETS, Pairs, past_scale, quietness
 
 Interval = tuple[float, float]
 
@@ -20,7 +20,7 @@ def _boundary(v: float, alpha: float) -> float:
     target = np.log(2 * len(BETS) / alpha)
 
     def excess(s: float) -> float:
-        return float(special.logsumexp(BETS * s - BETS**2 * v / 2) - target)
+        return float(np.logaddexp.reduce(BETS * s - BETS**2 * v / 2) - target)
 
     return float(optimize.brentq(excess, 0, v + target + 1))
 
@@ -33,7 +33,7 @@ class ShiftSequence:
         noise = past_scale(np.diff(self._difference), 2 * pairs.step)
         self._difference = self._difference[2:]
         noise = noise[1:]
-        self._weight = np.minimum.accumulate(noise) / noise  # quiet stretches count most
+        self._weight = quietness(noise)
         self._width_squared = np.maximum(_WIDTH * noise, pairs.step) ** 2
 
     def interval(self, count: int, alpha: float) -> Interval | None:
@@ -56,6 +56,8 @@ class ShiftSequence:
             while total(centre - reach) < level or total(centre + reach) > level:
                 reach *= 8
             bracket = (centre - reach, centre + reach)
-            return float(optimize.brentq(lambda s: total(s) - level, *bracket, xtol=self._step / 200))
+            return float(
+                optimize.brentq(lambda s: total(s) - level, *bracket, xtol=self._step / 200)
+            )
 
         return root(boundary), root(-boundary)

@@ -2,7 +2,6 @@
 
 import math
 from collections.abc import Sequence
-from dataclasses import dataclass
 from typing import Any
 
 import numpy as np
@@ -24,21 +23,6 @@ _DIFFERENCES = {
     "spread": " in how much its time varies",
     "rare": " in how often a call is slow",
 }
-
-
-@dataclass(frozen=True)
-class Recording:
-    """Samples in the order of measurement. The k-th of one class is paired with the other's."""
-
-    name: str
-    is_fixed: NDArray[np.bool_]
-    ticks: Floats
-    step: float
-
-    def pairs(self) -> Pairs:
-        fixed, random = self.ticks[self.is_fixed], self.ticks[~self.is_fixed]
-        count = min(len(fixed), len(random))
-        return Pairs(fixed[:count], random[:count], self.step)
 
 
 def _histogram(pairs: Pairs) -> Histogram:
@@ -76,12 +60,12 @@ def welch_t(is_fixed: NDArray[np.bool_], ticks: Floats) -> float | None:
     return welch.welch_tests(is_fixed, ticks, batch).max_t
 
 
-def compare(recording: Recording, criteria: Criteria, final: bool = True) -> Comparison:
-    """Judges one class. Only a `final` comparison has dudect's t and the history for the plots.
+def compare(name: str, pairs: Pairs, criteria: Criteria, final: bool = True) -> Comparison:
+    """Judges one class. Only a `final` comparison has the data for the plots.
 
     `samples` counts up to the alarm, if there is one. The interval uses every sample.
     """
-    pairs, alpha = recording.pairs(), criteria.alpha
+    alpha = criteria.alpha
     call = float(np.median(pairs.random[:: 1 + len(pairs) // 200_000]))
     evidence = Evidence(pairs, criteria.tolerance.ticks(call) if criteria.tolerance else 0)
     alarm = evidence.first_alarm(alpha)
@@ -90,7 +74,7 @@ def compare(recording: Recording, criteria: Criteria, final: bool = True) -> Com
     shifts = ShiftSequence(pairs)
     history = _history(evidence, shifts, alpha, alarm) if final else []
     return Comparison(
-        name=recording.name,
+        name=name,
         samples=2 * int(evidence.looks[row[0]]),
         alarm=alarm is not None,
         test=max(by_test, key=lambda test: by_test[test][0]),
@@ -98,8 +82,8 @@ def compare(recording: Recording, criteria: Criteria, final: bool = True) -> Com
         log10_threshold=-math.log10(alpha),
         call_ticks=call,
         shift_ticks=history[-1].shift_ticks if final else shifts.interval(len(pairs), alpha),
-        max_t=welch_t(recording.is_fixed, recording.ticks) if final else None,
-        histogram=_histogram(pairs),
+        max_t=None,
+        histogram=_histogram(pairs) if final else Histogram(edges=[], fixed=[], random=[]),
         history=history,
     )
 
@@ -140,6 +124,10 @@ def describe_bound(comparisons: Sequence[Comparison]) -> str:
     return f"no difference above {_ticks(ticks)} ticks ({_share(ticks, widest)})"
 
 
+def describe_pass(comparisons: Sequence[Comparison]) -> str:
+    return f"The samples show {describe_bound(comparisons)}."
+
+
 def describe_alarm(comparison: Comparison) -> str:
     subject = f'Class "{comparison.name}"'
     low, high = comparison.shift_ticks or (0, 0)
@@ -173,7 +161,10 @@ def cell_details(comparisons: Sequence[Comparison], criteria: Criteria) -> dict[
     chosen = min(alarms, key=lambda c: c.samples) if alarms else max(classes, key=bound)
     share: Interval | None = None
     if chosen.shift_ticks and chosen.call_ticks:
-        share = (chosen.shift_ticks[0] / chosen.call_ticks, chosen.shift_ticks[1] / chosen.call_ticks)
+        share = (
+            chosen.shift_ticks[0] / chosen.call_ticks,
+            chosen.shift_ticks[1] / chosen.call_ticks,
+        )
     return {
         "max_t": max((c.max_t for c in classes if c.max_t is not None), default=None),
         "samples": sum(comparison.samples for comparison in classes),

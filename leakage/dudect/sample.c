@@ -19,9 +19,9 @@ __attribute__((noinline)) static uint64_t time_call(const subject *s, const oper
                                                     int with_prepare, uint64_t delay) {
     uint64_t start = fenced_ticks();
     int prepared = with_prepare ? s->impl->prepare(o->context, o->modulus, s->bits) : 0;
-    int status = prepared == 0
-                     ? s->impl->modexp(o->context, o->result, o->base, o->exponent, o->exponent_bits)
-                     : 0;
+    int status = prepared == 0 ? s->impl->modexp(o->context, o->result, o->base, o->exponent,
+                                                 o->exponent_bits)
+                               : 0;
     spin(delay);
     uint64_t ticks = fenced_ticks() - start;
     driver_require_success(prepared, "prepare");

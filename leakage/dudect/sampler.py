@@ -13,10 +13,11 @@ from ctexp.harness.child import Child, words
 from ctexp.harness.errors import WrongResult
 from ctexp.harness.files import ROOT
 from ctexp.harness.numbers import unpack
-from ctexp.harness.results import SECRETS
+from ctexp.harness.results import SECRETS, Comparison
+from ctexp.leakage.dudect import judge
 from ctexp.leakage.dudect.classes import Inputs, Limbs
-from ctexp.leakage.dudect.judge import Recording
-from ctexp.leakage.dudect.sequential import timer_step
+from ctexp.leakage.dudect.criteria import Criteria
+from ctexp.leakage.dudect.sequential import Floats, Pairs, timer_step
 
 DRIVER = ROOT / "leakage" / "dudect" / "sample.c"
 
@@ -41,10 +42,16 @@ class Contest:
         self._fixed_first.append(fixed_first)
         self._ticks.append(ticks)
 
-    def recording(self, step: float) -> Recording:
+    def samples(self) -> tuple[NDArray[np.bool_], Floats]:
+        """Whether each call had the fixed input, and its ticks, in the order of measurement."""
         first = np.concatenate(self._fixed_first)
         ticks = np.concatenate(self._ticks).astype(np.float64).ravel()
-        return Recording(self.name, np.column_stack([first, ~first]).ravel(), ticks, step)
+        return np.column_stack([first, ~first]).ravel(), ticks
+
+    def compare(self, step: float, criteria: Criteria, final: bool = False) -> Comparison:
+        is_fixed, ticks = self.samples()
+        pairs = Pairs(ticks[is_fixed], ticks[~is_fixed], step)
+        return judge.compare(self.name, pairs, criteria, final)
 
 
 class Sampler:
@@ -70,14 +77,18 @@ class Sampler:
         ticks = self._child.ask(words(len(records)) + records.tobytes(), limit)
         result = self._child.receive(limit)
         self.call_seconds = (time.perf_counter() - start) / len(records)
-        last: dict[str, Any] = {self._inputs.secret: unpack(records[-1, 1:].tobytes(), operands.bits)}
+        last: dict[str, Any] = {
+            self._inputs.secret: unpack(records[-1, 1:].tobytes(), operands.bits)
+        }
         if verify and not dataclasses.replace(operands, **last).gives(result):
             raise WrongResult("A result was wrong while it was being timed")
         return np.frombuffer(ticks, np.uint64)
 
     def sample(self, contests: Sequence[Contest], pairs: int) -> None:
         """Adds up to `pairs` pairs to each contest, shuffled so that all meet the same noise."""
-        pairs = max(1, min(pairs, _MAX_BATCH_BYTES // (2 * self._records(1).nbytes * len(contests))))
+        pairs = max(
+            1, min(pairs, _MAX_BATCH_BYTES // (2 * self._records(1).nbytes * len(contests)))
+        )
         owners = self._rng.permutation(np.repeat(np.arange(len(contests)), pairs))
         fixed_first = self._rng.random(len(owners)) < 0.5
         fixed_rows = 2 * np.arange(len(owners)) + ~fixed_first

@@ -12,7 +12,7 @@ from typing import Literal
 
 import numpy as np
 from numpy.typing import NDArray
-from scipy import ndimage, signal, special
+from scipy import ndimage, signal
 
 Floats = NDArray[np.float64]
 Looks = NDArray[np.intp]
@@ -22,6 +22,7 @@ SHARES: dict[Test, float] = {"shift": 0.6, "spread": 0.2, "rare": 0.2}
 BETS = 2.0 ** -np.arange(0, 10.5, 0.5)  # the values of λ, at most 1 so that a lower score is safe
 
 _FORGETTING = 0.02
+_QUIET = 0.7  # pairs count fully while the noise is below this share of its usual level
 _LEVEL_WINDOW = 15
 _BANDS = 48  # of half an octave each
 _LOOK_GROWTH = 1.01
@@ -38,16 +39,13 @@ class Pairs:
     def __len__(self) -> int:
         return len(self.fixed)
 
-    def first(self, count: int) -> "Pairs":
-        return Pairs(self.fixed[:count], self.random[:count], self.step)
-
 
 def timer_step(ticks: Floats) -> float:
     """Estimates the timer's granularity from the gaps between distinct times, in any unit.
 
     It ignores the classes, so it cannot favour one.
     """
-    values = np.unique(ticks)
+    values = np.unique(ticks[:200_000])
     dense = np.diff(values[: len(values) // 2 + 2])
     return float(np.quantile(dense, 0.75, method="lower")) if len(dense) else 1.0
 
@@ -56,10 +54,16 @@ def past_scale(sizes: Floats, floor: float) -> Floats:
     """The geometric mean of `sizes + floor` over recent pairs, not counting the present one."""
     if len(sizes) == 0:
         return sizes
-    logs = np.log(np.abs(sizes) + floor)
-    start = [(1 - _FORGETTING) * logs[0]]
-    smooth, _ = signal.lfilter([_FORGETTING], [1, _FORGETTING - 1], logs, zi=start)
-    return np.concatenate([[np.inf], np.exp(smooth[:-1])])  # the first pair scores 0
+    terms = [np.log(np.abs(sizes) + floor), np.ones(len(sizes))]
+    total, weight = signal.lfilter([1], [1, _FORGETTING - 1], terms)
+    return np.concatenate([[np.inf], np.exp(total / weight)[:-1]])  # the first pair scores 0
+
+
+def quietness(scale: Floats) -> Floats:
+    """Weights in (0, 1] that let the pairs of a quiet stretch count most."""
+    usual = np.exp(np.cumsum(np.log(scale)) / np.arange(1, len(scale) + 1))
+    weights: Floats = np.minimum(1, _QUIET * usual / scale)
+    return weights
 
 
 def usual_looks(count: int) -> Looks:
@@ -88,8 +92,10 @@ class Sums:
     def log_evidence(self, sign: int, rows: NDArray[np.intp]) -> Floats:
         """Against the hypothesis that `sign` times each score has no upward drift."""
         s, v = sign * self.s[rows, :, None], self.v[rows, :, None]
-        total: Floats = special.logsumexp(BETS * s - BETS**2 * v / 2, axis=(1, 2))
-        return total - float(np.log(s.shape[1] * len(BETS)))
+        logs = BETS * s - BETS**2 * v / 2
+        peak = logs.max(axis=(1, 2), keepdims=True)
+        total: Floats = np.log(np.exp(logs - peak).mean(axis=(1, 2))) + peak.ravel()
+        return total
 
     def ceiling(self) -> Floats:
         """An upper bound of the log evidence at each look: what the best bet would have won."""
@@ -100,9 +106,9 @@ class Sums:
 def _shift_sums(difference: Floats, scale: Floats, looks: Looks, monotone: bool) -> Sums:
     """A score that returns to 0 for large differences ignores pairs hit by an interrupt."""
     units = (difference / (width * scale) for width in (0.25, 1))
-    if monotone:
-        return Sums.of([u / np.sqrt(1 + u * u) for u in units], looks)
-    return Sums.of([2 * u / (1 + u * u) for u in units], looks)
+    scores = (u / np.sqrt(1 + u * u) if monotone else 2 * u / (1 + u * u) for u in units)
+    weight = np.append(0, quietness(scale[1:]))
+    return Sums.of([weight * score for score in scores], looks)
 
 
 def _distances_from_level(pairs: Pairs) -> tuple[Floats, Floats]:
@@ -169,7 +175,9 @@ class Evidence:
     def by_test(self, rows: NDArray[np.intp]) -> dict[Test, Floats]:
         """Each test's part of the log evidence, at the looks numbered `rows`."""
         return {
-            test: np.logaddexp(*(s[test].log_evidence(d, rows) for d, s in self._directions.items()))
+            test: np.logaddexp(
+                *(s[test].log_evidence(d, rows) for d, s in self._directions.items())
+            )
             + np.log(share / 2)
             for test, share in SHARES.items()
         }
@@ -181,7 +189,9 @@ class Evidence:
     def first_alarm(self, alpha: float) -> int | None:
         """Returns the number of the first look at which the evidence exceeds 1/α."""
         threshold = -np.log(alpha)
-        ceilings = [sums.ceiling() for tests in self._directions.values() for sums in tests.values()]
+        ceilings = [
+            sums.ceiling() for tests in self._directions.values() for sums in tests.values()
+        ]
         candidates = np.flatnonzero(np.max(ceilings, axis=0) > threshold)
         for rows in np.split(candidates, range(64, len(candidates), 64)):
             crossed = rows[self.total(rows) > threshold] if len(rows) else rows

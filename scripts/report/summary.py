@@ -117,7 +117,9 @@ class Summary:
         groups: defaultdict[tuple[str, str], list[Cell]] = defaultdict(list)
         for cell in self.results.cells:
             build = cell.build
-            groups[cell.impl, f"{build.cc} -{build.opt}" if build and build.opt else ""].append(cell)
+            groups[cell.impl, f"{build.cc} -{build.opt}" if build and build.opt else ""].append(
+                cell
+            )
         names = [impl for impl, _ in groups]
         described = self.results.impls
         return [
@@ -144,7 +146,9 @@ class Summary:
         cells = self.results.cells
         unanswered = [c for c in cells if c.verdict in ("error", "inconclusive")]
         broken = [cell for cell in cells if cell.breaks_claim]
-        return self.with_rows(broken) + self.with_rows([c for c in unanswered if not c.breaks_claim])
+        return self.with_rows(broken) + self.with_rows(
+            [c for c in unanswered if not c.breaks_claim]
+        )
 
     def skipped(self) -> dict[str, str]:
         """What did not run, by reason. Cells that a failed check stopped are not news."""

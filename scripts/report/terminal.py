@@ -19,6 +19,7 @@ from ctexp.scripts.report.summary import (
     describe_problem,
     describe_speed,
     location,
+    state_of,
 )
 from ctexp.scripts.status import unanswered
 
@@ -114,6 +115,24 @@ def show(results: Results, folder: Path, named_engines: Collection[str] = ()) ->
     for line in _closing_lines(summary, named_engines):
         out.print(line, soft_wrap=True)
     out.print(plain(f"Report: {folder / 'report.html'}"), soft_wrap=True)
+
+
+def show_analysis(cell: Cell) -> None:
+    headings = ["samples", "log10 evidence", "shift in ticks", "dudect's t"]
+    table = new_table(cell.impl, ["class"], headings)
+    for each in cell.comparisons or ():
+        table.add_row(
+            plain(each.name),
+            f"{each.samples:,}",
+            f"{each.log10_evidence:.1f} of {each.log10_threshold:.1f}",
+            "{:,.4g} to {:,.4g}".format(*each.shift_ticks) if each.shift_ticks else "unbounded",
+            "-" if each.max_t is None else f"{each.max_t:.1f}",
+        )
+    out = console()
+    out.print(table)
+    for note in cell.notes:
+        out.print(plain(note), soft_wrap=True)
+    out.print(plain(f"{cell.verdict}: {cell.reason}", _STYLES[state_of([cell])]), soft_wrap=True)
 
 
 def show_implementations(impls: Iterable[Implementation]) -> None:

@@ -75,7 +75,9 @@ def intervals(comparisons: Sequence[Comparison]) -> Axes:
     axes = panel(*_SIZE, (0.7, 0.45, 0.15, 0.25))
     ends = [0.0]
     for comparison, colour in _classes(comparisons):
-        looks = [(look.samples, *look.shift_ticks) for look in comparison.history if look.shift_ticks]
+        looks = [
+            (look.samples, *look.shift_ticks) for look in comparison.history if look.shift_ticks
+        ]
         if looks:
             counts, low, high = np.array(looks).T
             axes.fill_between(np.log10(counts), low, high, color=colour, alpha=0.1, lw=0)

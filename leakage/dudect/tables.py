@@ -1,0 +1,197 @@
+"""Reads timing samples from CSV, as programs write it and as spreadsheets save it."""
+
+import csv
+import gzip
+import re
+import warnings
+import zlib
+from dataclasses import dataclass
+from pathlib import Path
+from typing import IO, Any
+
+import numpy as np
+import pandas as pd
+from numpy.typing import NDArray
+
+from ctexp.harness.errors import InputError
+from ctexp.harness.files import require_file
+from ctexp.leakage.dudect.sequential import Floats
+
+MAX_FILE_BYTES = 1 << 30
+MAX_SAMPLES = 20_000_000
+MAX_CLASSES = 256
+
+_HEAD_CHARACTERS = 1 << 18
+_HEAD_LINES = 100
+_SEPARATORS = (";", "\t", ",", "|")
+_NUMBER = re.compile(r"[-+]?[\d.,]*\d(?:[eE][-+]?\d+)?")
+_GROUPED = r"[1-9]\d{0,2}[.,]\d{3}"  # 313.135: a thousands separator, or a decimal mark?
+_EXPECTED = "columns named class and ticks, or one named column of times for each class"
+
+
+@dataclass(frozen=True)
+class Series:
+    """Samples in the order of measurement. `labels` index `names`."""
+
+    names: list[str]
+    labels: NDArray[np.int16]
+    ticks: Floats
+
+
+@dataclass(frozen=True)
+class Columns:
+    """tlsfuzzer's layout: each row has one time for each class, taken in an order of its own."""
+
+    times: dict[str, Floats]
+
+
+@dataclass(frozen=True)
+class _Header:
+    line: int  # counted from 1
+    separator: str
+    names: list[str]
+
+    def position(self, name: str) -> int | None:
+        lower = [each.lower() for each in self.names]
+        return lower.index(name) if name in lower else None
+
+    def line_of(self, rows: "pd.DataFrame | pd.Series[Any]", marked: NDArray[np.bool_]) -> int:
+        """The line of the first marked row."""
+        return self.line + 1 + int(rows.index[np.argmax(marked)])
+
+
+def _open(path: Path) -> IO[str]:
+    if path.suffix.lower() == ".gz":
+        return gzip.open(path, "rt", encoding="utf-8-sig")
+    return path.open(encoding="utf-8-sig")
+
+
+def _split(line: str, separator: str) -> list[str]:
+    fields = next(csv.reader([line], delimiter=separator, skipinitialspace=True), [])
+    return [field.strip() for field in fields]
+
+
+def _find_header(path: Path, lines: list[str]) -> _Header:
+    """The row that names class and ticks, or else the last row of names above the numbers."""
+    for number, line in enumerate(lines, 1):
+        for separator in _SEPARATORS:
+            header = _Header(number, separator, _split(line, separator))
+            if header.position("class") is not None and header.position("ticks") is not None:
+                return header
+    separator = next((s for s in _SEPARATORS if sum(s in line for line in lines[-5:]) > 2), ",")
+    rows = [_Header(n, separator, _split(line, separator)) for n, line in enumerate(lines, 1)]
+    rows = [row for row in rows if sum(map(bool, row.names)) > 1]
+    for index, row in enumerate(rows):
+        filled = [name for name in row.names if name]
+        # Classes may be numbered 0, 1, ... in place of names.
+        numbered = filled == [str(i) for i in range(len(filled))]
+        if index == 0 and numbered:
+            return row
+        if all(map(_NUMBER.fullmatch, filled)):
+            if index == 0:
+                break
+            return rows[index - 1]
+    raise InputError(f"{path} has no header row with {_EXPECTED}.")
+
+
+def _numbers(path: Path, header: _Header, column: "pd.Series[Any]", name: str) -> Floats:
+    def refuse(bad: NDArray[np.bool_], why: str) -> InputError:
+        row = int(np.argmax(bad))
+        value = "" if pd.isna(column.iloc[row]) else str(column.iloc[row])[:40]
+        line = header.line_of(column, bad)
+        return InputError(f'{path}, line {line}: "{value}" in column {name} {why}.')
+
+    if pd.api.types.is_numeric_dtype(column):
+        values = column.to_numpy(np.float64)
+    else:
+        text = column.astype(str).str.strip()
+        if text.str.fullmatch(_GROUPED).all() or (header.separator == "," and "," in text.iloc[0]):
+            raise refuse(text.notna().to_numpy(), "may have a thousands separator: save it without")
+        if header.separator != ",":
+            text = text.str.replace(",", ".")
+        values = pd.to_numeric(text, errors="coerce").to_numpy(np.float64)
+    if not (valid := np.isfinite(values) & (values >= 0)).all():
+        raise refuse(~valid, "is not a time: it needs a plain number, 0 or more")
+    return values
+
+
+def _read_rows(path: Path, header: _Header, label_column: int | None) -> pd.DataFrame:
+    """Rows keep their index from the file, so that a message can name the line."""
+    width = len(header.names)
+    limit = MAX_SAMPLES // (width if label_column is None else 1)
+    # A column that mixes numbers and text draws a warning. `_numbers` names the line.
+    with _open(path) as file, warnings.catch_warnings(action="ignore"):
+        for _ in range(header.line):
+            file.readline()
+        rows: pd.DataFrame = pd.read_csv(
+            file,
+            sep=header.separator,
+            header=None,
+            names=range(width + 1),  # a filled extra column shows a row that is too long
+            dtype=None if label_column is None else {label_column: object},
+            nrows=limit + 1,
+            skip_blank_lines=False,
+            skipinitialspace=True,
+            keep_default_na=False,
+            na_values=[""],
+            index_col=False,
+        )
+    if len(rows) > limit:
+        raise InputError(f"{path} has more than the limit of {MAX_SAMPLES:,} samples.")
+    if (extra := rows[width].notna()).any():
+        line = header.line_of(rows, extra.to_numpy())
+        raise InputError(f"{path}, line {line} has more fields than the header: a decimal comma?")
+    return rows.iloc[:, :width].dropna(how="all")
+
+
+def _as_series(path: Path, header: _Header, classes: int, ticks: int) -> Series:
+    rows = _read_rows(path, header, classes)
+    if rows[classes].isna().any():
+        line = header.line_of(rows, rows[classes].isna().to_numpy())
+        raise InputError(f"{path}, line {line}: the class is empty.")
+    codes, values = pd.factorize(rows[classes])
+    spelled = [re.sub(r"^(\d+)[.,]0+$", r"\1", value.strip()).lower() for value in values]
+    names = sorted(set(spelled))
+    if not 2 <= len(names) <= MAX_CLASSES:
+        raise InputError(f"{path} needs 2 to {MAX_CLASSES} classes, and has {len(names)}.")
+    labels = np.array([names.index(name) for name in spelled], np.int16)[codes]
+    return Series(names, labels, _numbers(path, header, rows[ticks], "ticks"))
+
+
+def _as_columns(path: Path, header: _Header) -> Columns:
+    """Refuses what only looks like this layout: it would be judged a gross leak."""
+    named = {name: index for index, name in enumerate(header.names) if name}
+    half_named = header.position("class") is not None or header.position("ticks") is not None
+    if half_named or len(named) != sum(map(bool, header.names)) or len(named) > MAX_CLASSES:
+        raise InputError(f"{path} needs {_EXPECTED}, and has {', '.join(header.names)[:200]}.")
+    rows = _read_rows(path, header, None)
+    times = {name: _numbers(path, header, rows[index], name) for name, index in named.items()}
+    for name, values in times.items():
+        head = values[:10_000]
+        if (np.isin(head, range(10)).all() and head.min() <= 1) or (np.diff(head) == 1).all():
+            raise InputError(
+                f"{path}: column {name} holds labels, not times. It needs {_EXPECTED}."
+            )
+    return Columns(times)
+
+
+def read_samples(path: Path) -> Series | Columns:
+    require_file(path, MAX_FILE_BYTES)
+    try:
+        with _open(path) as file:
+            header = _find_header(path, file.read(_HEAD_CHARACTERS).split("\n")[:_HEAD_LINES])
+        classes, ticks = header.position("class"), header.position("ticks")
+        if classes is None or ticks is None:
+            return _as_columns(path, header)
+        lower = [name.lower() for name in header.names]
+        if lower.count("class") > 1 or lower.count("ticks") > 1:
+            raise InputError(f"{path} has more than one column named class or ticks.")
+        return _as_series(path, header, classes, ticks)
+    except UnicodeDecodeError:
+        raise InputError(
+            f"{path} is not UTF-8 text: save it so, or name it .gz if it is."
+        ) from None
+    except (gzip.BadGzipFile, zlib.error, EOFError) as error:
+        raise InputError(f"{path} is not a whole gzip file: {error}.") from None
+    except (csv.Error, pd.errors.ParserError, pd.errors.EmptyDataError) as error:
+        raise InputError(f"{path} is not a table of samples: {str(error).strip()}.") from None

@@ -1,0 +1,25 @@
+#!/usr/bin/env bash
+# Runs the formatters' checks and the linters on all code, and the type checker on the source.
+set -euo pipefail
+cd "$(dirname "$0")/.."
+export PATH="$PWD/.venv/bin:$PATH"
+folders=(harness impls leakage scripts)
+
+ruff format --check --quiet .
+ruff check --quiet .
+
+# mypy does not follow package-dir, so it is shown the package as an installed wheel lays it out.
+mkdir -p build/typed/ctexp
+for folder in "${folders[@]}"; do
+    ln -sfn "$PWD/$folder" "build/typed/ctexp/$folder"
+done
+MYPYPATH=build/typed mypy -p ctexp.harness -p ctexp.leakage -p ctexp.scripts
+mypy impls/lib/*.py
+
+shellcheck scripts/*.sh .ci/run
+
+find "${folders[@]}" tests -name '*.[ch]' -print0 | xargs -0 clang-format --dry-run --Werror
+find "${folders[@]}" tests -name '*.c' -print0 |
+    xargs -0 -P "$(nproc)" -I FILE clang-tidy --quiet FILE -- -Wall -Wextra -fno-caret-diagnostics \
+        -D_GNU_SOURCE -DCTEXP_KERNEL_ADX=1 -Iharness/include -Iharness/native -Iimpls
+echo "Lint passed."

@@ -1,0 +1,82 @@
+#!/usr/bin/env bash
+# Installs what is missing and creates .venv/bin/ctexp. With everything in place it does nothing.
+#
+#   scripts/setup.sh [eval | test | lint]     each level includes the ones before it
+set -euo pipefail
+cd "$(dirname "$0")/.."
+level=${1:-eval}
+python=${PYTHON:-python3}
+missing=()
+
+# need PACKAGE PROBE...: asks for the Debian package unless the probe succeeds.
+need() { "${@:2}" >/dev/null 2>&1 || missing+=("$1"); }
+has_header() { echo "#include <$1>" | cc -E -x c -; }
+
+find_missing() {
+    need python3 command -v "$python"
+    [ -x .venv/bin/pip ] || need python3-venv "$python" -c 'import ensurepip'
+    need gcc command -v gcc
+    need libc6-dev has_header stdio.h
+    need binutils command -v objdump
+    need valgrind command -v valgrind
+    need pkg-config command -v pkg-config
+    need libssl-dev has_header openssl/bn.h
+    need libgmp-dev has_header gmp.h
+    need linux-perf command -v perf
+    [ "$level" != eval ] || return 0
+    need g++ command -v g++
+    need clang command -v clang
+    [ "$level" != test ] || return 0
+    need clang-format command -v clang-format
+    need clang-tidy command -v clang-tidy
+    need shellcheck command -v shellcheck
+}
+
+install_missing() {
+    local apt=(env DEBIAN_FRONTEND=noninteractive apt-get -qq) failed=0 package
+    command -v apt-get >/dev/null || return 1
+    if [ "$(id -u)" -eq 0 ]; then
+        echo "Installing with apt: ${missing[*]}"
+    else
+        command -v sudo >/dev/null || return 1
+        echo "Installing with sudo and apt: ${missing[*]}"
+        if [ -t 0 ]; then sudo true; else sudo -n true; fi || return 1
+        apt=(sudo "${apt[@]}")
+    fi
+    "${apt[@]}" update || true
+    "${apt[@]}" install -y --no-install-recommends "${missing[@]}" >/dev/null && return 0
+    # One unknown name fails the whole list, and other distributions name some differently.
+    for package in "${missing[@]}"; do
+        "${apt[@]}" install -y --no-install-recommends "$package" >/dev/null || failed=1
+    done
+    return "$failed"
+}
+
+create_environment() {
+    local project=. stamp=.venv/ctexp-eval wanted
+    if [ "$level" != eval ]; then
+        project='.[dev]' stamp=.venv/ctexp-dev
+    fi
+    wanted=$({ pwd && cat pyproject.toml requirements.lock; } | sha256sum)
+    if [ -x .venv/bin/ctexp ] && [ "$(cat "$stamp" 2>/dev/null)" = "$wanted" ]; then
+        return 0
+    fi
+    if ! "$python" -c 'import sys; sys.exit(sys.version_info < (3, 11))'; then
+        echo "ctexp needs Python 3.11 or later. Name one with: make PYTHON=python3.11" >&2
+        exit 2
+    fi
+    echo "Installing the locked Python packages into .venv"
+    "$python" -m venv .venv
+    .venv/bin/python -m pip install --quiet --disable-pip-version-check --no-compile \
+        --constraint requirements.lock --editable "$project"
+    echo "$wanted" | tee .venv/ctexp-eval >"$stamp"
+}
+
+find_missing
+if [ "${#missing[@]}" -gt 0 ] && ! install_missing; then
+    missing=()
+    find_missing
+    echo "Going on without some packages. To add them, run:" >&2
+    echo "    sudo apt-get update && sudo apt-get install ${missing[*]}" >&2
+fi
+create_environment

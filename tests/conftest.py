@@ -1,0 +1,145 @@
+import json
+import subprocess
+import sys
+from dataclasses import dataclass
+from pathlib import Path
+
+import pytest
+from hypothesis import settings
+
+from ctexp.harness.build import Target, build
+from ctexp.harness.engine import Question
+from ctexp.harness.manifest import resolve
+
+settings.register_profile("quick", max_examples=30, derandomize=True, deadline=None, database=None)
+settings.load_profile("quick")
+
+REPOSITORY = Path(__file__).resolve().parents[1]
+CTEXP = Path(sys.executable).with_name("ctexp")
+
+# A correct, constant-time ladder with places for a fault. `c` is the lane's context, `n` its limbs.
+TEMPLATE = """\
+#include <math.h>
+#include <stdio.h>
+#include <stdlib.h>
+#include <unistd.h>
+#include <xmmintrin.h>
+#include "lib/abi.h"
+static volatile limb sink, table[4096];
+{top}
+static size_t context_size(size_t bits) {{
+    return {size};
+}}
+static int prepare(void *context, const limb *modulus, size_t bits) {{
+    {prepare}
+    for (size_t lane = 0; lane < {lanes}; lane++)
+        abi_prepare((abi_context *)context + lane, modulus + lane * CTEXP_LIMBS(bits), bits);
+    return 0;
+}}
+static int one_lane(size_t lane, mont_ctx *c, limb *result, const limb *base, const limb *exponent,
+                    size_t exponent_bits) {{
+    size_t n = c->limbs;
+    limb low[MAX_LIMBS], high[MAX_LIMBS];
+    {before}
+    limbs_copy(low, c->one, n);
+    mont_encode(c, high, base);
+    for (size_t i = exponent_bits; i-- > 0;) {{
+        ct_mask bit = ct_mask_from_bit(limbs_bit(exponent, i));
+        ct_swap(low, high, n, bit);
+        mont_mul(c, high, low, high);
+        mont_sqr(c, low, low);
+        ct_swap(low, high, n, bit);
+    }}
+    mont_decode(c, result, low);
+    {after}
+    return 0;
+}}
+static int modexp(void *context, limb *r, const limb *b, const limb *e, size_t bits) {{
+    size_t n = ((mont_ctx *)context)->limbs;
+    int status = 0;
+    for (size_t lane = 0; lane < {lanes}; lane++)
+        status |= one_lane(lane, &((abi_context *)context + lane)->mont, r + lane * n, b + lane * n,
+                           e + lane * CTEXP_LIMBS(bits), bits);
+    return status;
+}}
+const ctexp_impl ctexp_implementation = {{{abi}, {lanes}, context_size, prepare, modexp}};
+"""
+ALL_CLAIMS = '[claims]\nbase = "constant-time"\nmodulus = "constant-time"\n'
+
+
+@pytest.fixture(scope="session", autouse=True)
+def _private_cache(tmp_path_factory):
+    with pytest.MonkeyPatch.context() as patch:
+        patch.setenv("CTEXP_CACHE", str(tmp_path_factory.mktemp("cache")))
+        yield
+
+
+@pytest.fixture
+def shared():
+    folder = REPOSITORY.parent / "shared"
+    if not (folder / "vectors").is_dir():
+        pytest.skip("the public vectors and recordings are not in ../shared")
+    return folder
+
+
+@dataclass
+class Planted:
+    folder: Path
+
+    def __fspath__(self):
+        return str(self.folder)
+
+    def build(self, cc="gcc", opt=None):
+        return build(Target(resolve([str(self.folder)])[0], cc, opt))
+
+    def ask(self, engine, bits=128, secret=None, cc="gcc", opt=None):
+        """Returns the first two arguments of an engine."""
+        built = self.build(cc, opt)
+        return Question(built.target, engine, bits, secret, seed=1), built
+
+    def line_of(self, text):
+        lines = (self.folder / "impl.c").read_text().splitlines()
+        return next(number for number, line in enumerate(lines, 1) if text in line)
+
+
+@pytest.fixture
+def plant(tmp_path):
+    def write(name="planted", manifest=ALL_CLAIMS, lanes=1, **parts):
+        defaults = dict.fromkeys(("top", "prepare", "before", "after"), "")
+        defaults |= {"abi": "CTEXP_ABI_VERSION", "size": f"{lanes} * sizeof(abi_context)"}
+        folder = tmp_path / name
+        folder.mkdir(exist_ok=True)
+        (folder / "impl.c").write_text(TEMPLATE.format(lanes=lanes, **(defaults | parts)))
+        (folder / "impl.toml").write_text(manifest)
+        return Planted(folder)
+
+    return write
+
+
+@dataclass
+class Finished:
+    status: int
+    stdout: str
+    stderr: str
+    out: Path
+
+    @property
+    def results(self):
+        return json.loads((self.out / "results.json").read_text())
+
+    def cells(self, **wanted):
+        return [cell for cell in self.results["cells"] if wanted.items() <= cell.items()]
+
+
+@pytest.fixture
+def ctexp(tmp_path):
+    """Runs the installed command in a scratch folder."""
+
+    def run(*arguments, env=None):
+        done = subprocess.run(
+            [CTEXP, *arguments], cwd=tmp_path, capture_output=True, text=True, env=env, timeout=300
+        )
+        assert "Traceback" not in done.stderr, done.stderr
+        return Finished(done.returncode, done.stdout, done.stderr, tmp_path / "results" / "latest")
+
+    return run

@@ -1,0 +1,133 @@
+"""`ctexp analyze` on files as people record and save them."""
+
+import gzip
+import json
+
+import numpy as np
+import pytest
+
+from ctexp.harness.errors import InputError
+from ctexp.leakage.dudect import tables
+from ctexp.leakage.dudect.analyze import analyze
+from ctexp.leakage.dudect.criteria import Criteria
+from ctexp.scripts.replay import simulate
+
+
+def paired_rows(shift, count=2000):
+    rng = np.random.default_rng(1)
+    pairs = simulate(rng, count, shift)
+    both = zip(pairs.random.astype(int), pairs.fixed.astype(int), strict=True)
+    return [row for pair in both for row in list(enumerate(pair))[:: rng.choice([1, -1])]]
+
+
+def as_csv(rows, header="class,ticks"):
+    return header + "\n" + "".join(",".join(map(str, row)) + "\n" for row in rows)
+
+
+CLEAN = as_csv(paired_rows(300))
+
+
+@pytest.fixture
+def judged(tmp_path):
+    def run(content, name="samples.csv"):
+        (tmp_path / name).write_bytes(content.encode() if isinstance(content, str) else content)
+        return analyze(tmp_path / name, Criteria())
+
+    return run
+
+
+def essence(cell):
+    return cell.verdict, cell.samples, cell.shift_ticks, cell.max_t
+
+
+SAVED = {
+    "semicolons": CLEAN.replace(",", ";"),
+    "tabs": CLEAN.replace(",", "\t"),
+    "BOM and CRLF": "\ufeff" + CLEAN.replace("\n", "\r\n"),
+    "letter case and spaces": CLEAN.replace("class,ticks", " Class ,TICKS").replace(",", " , "),
+    "blank rows": CLEAN.replace("5\n", "5\n\n,\n  \n"),
+    "title": 'Run 3, "quiet host\n\n' + CLEAN,
+    "quotes": '"' + CLEAN.strip().replace(",", '","').replace("\n", '"\n"') + '"',
+    "trailing separator": CLEAN.replace("\n", ",\n"),
+    "decimal commas": CLEAN.replace(",", ";").replace("\n", ",0\n").replace("s,0", "s", 1),
+    "other columns": as_csv([(t, "x", c) for c, t in paired_rows(300)], "ticks,note,class"),
+    "named classes": CLEAN.replace("\n0,", "\nRandom,").replace("\n1,", "\nfixed,"),
+}
+
+
+@pytest.mark.parametrize("content", SAVED.values(), ids=SAVED)
+def test_a_file_as_saved_gives_the_same_result(judged, content):
+    assert essence(judged(content)) == essence(judged(CLEAN))
+
+
+def test_gzip_and_the_json_cell(ctexp, tmp_path, judged):
+    (tmp_path / "s.csv.gz").write_bytes(gzip.compress(CLEAN.encode()))
+    run = ctexp("analyze", "s.csv.gz", "--json")
+    cell = json.loads(run.stdout)
+    assert (run.status, cell["engine"], cell["verdict"]) == (1, "dudect", "leak")
+    assert cell["shift_ticks"][0] < 300 < cell["shift_ticks"][1]
+    assert cell["samples"] == judged(CLEAN).samples < 1000
+    assert ctexp("analyze", "s.csv.gz", "--tolerance", "600").status == 0
+
+
+def test_one_column_for_each_class_in_seconds(judged):
+    times = np.random.default_rng(2).gamma(2, 1e-7, (3000, 3)) + np.array([0, 0, 1e-7]) + 1e-4
+    cell = judged(as_csv(times.tolist(), "good,no padding,short"))
+    assert [found.input_class for found in cell.findings] == ["short"]
+    assert cell.shift_ticks[0] < 1e-7 < cell.shift_ticks[1]
+    assert judged(as_csv(times[:, :2].tolist(), "A title\n0,1")).verdict == "pass"
+
+
+@pytest.mark.parametrize(("shift", "verdict"), [(0, "pass"), (200, "leak")])
+def test_unpaired_classes_on_a_drifting_machine(judged, shift, verdict):
+    rng = np.random.default_rng(3)
+    classes = (rng.random(20_000) < 0.3).astype(int)
+    ticks = 100_000 + np.arange(20_000) + rng.integers(500, size=20_000) + shift * classes
+    assert judged(as_csv(zip(classes, ticks, strict=True))).verdict == verdict
+
+
+def test_classes_recorded_one_after_the_other_cannot_show_a_leak(judged):
+    cell = judged(as_csv((i // 2000, 100_000 + i) for i in range(4000)))
+    assert cell.verdict == "inconclusive"
+    assert "not interleaved" in cell.reason
+
+
+@pytest.mark.parametrize("count", [1, 2, 3, 20])
+def test_few_samples_are_no_pass(judged, count):
+    cell = judged(as_csv(paired_rows(0, count)))
+    assert cell.verdict == "inconclusive"
+    assert "times the samples" in cell.reason
+
+
+@pytest.mark.parametrize(
+    ("content", "message"),
+    [
+        ("", "no header row"),
+        ("0,100\n1,101\n0,102\n", "no header row"),
+        ("class,ticks\n", "needs 2 to|not a table"),
+        ("class,ticks\n0,5\n0,6\n", "and has 1"),
+        ("class,ticks\n0,5\n\n1,fast\n", 'line 4: "fast"'),
+        ("class,ticks\n0,5\n1,-6\n", "line 3"),
+        ("class,ticks\n0,5\n1,\n", "line 3"),
+        ("class,ticks\n0,5\n,6\n", "line 3: the class is empty"),
+        ("class,ticks\n0,5,5\n1,6,5\n", "more fields"),
+        ('class,ticks\n0,"313,135"\n1,"265,114"\n', "thousands separator"),
+        ("class;ticks\n0;313.135\n1;1.265.114\n", "line 3"),
+        ("class,cycles\n0,5\n1,6\n", "and has class, cycles"),
+        (CLEAN.replace("class,ticks", "group,time"), "column group holds labels"),
+        (CLEAN.encode("utf-16"), "not UTF-8"),
+        (as_csv((i % 2, 7) for i in range(1000)), "same time"),
+    ],
+    ids=lambda value: repr(value)[:30],
+)
+def test_an_unusable_file_names_the_cause(judged, content, message):
+    with pytest.raises(InputError, match=message):
+        judged(content)
+
+
+def test_limits_and_truncation(judged, monkeypatch):
+    with pytest.raises(InputError, match="not a whole gzip file"):
+        judged(gzip.compress(CLEAN.encode())[:-100], "s.csv.gz")
+    monkeypatch.setattr(tables, "MAX_SAMPLES", 100)
+    with pytest.raises(InputError, match="limit of 100 samples"):
+        judged(CLEAN)

@@ -1,0 +1,114 @@
+"""Planted leaks that memcheck must find, and look-alikes that it must not blame."""
+
+import pytest
+
+from ctexp.harness import host
+from ctexp.harness.engine import answer_safely
+from ctexp.leakage.ctgrind import engine
+
+
+def examine(planted, secret="exponent", bits=130, **build):
+    asked = planted.ask("ctgrind", bits, secret, **build)
+    return answer_safely(*asked, lambda: engine.ctgrind(*asked)).cell
+
+
+LEAKS = {
+    "branch": ("exponent", {"after": "if (exponent[0] & 4) sink = 1; /*here*/"}, "branch"),
+    "address": ("base", {"after": "sink = table[base[1] & 7]; /*here*/"}, "address"),
+    "prepare": ("modulus", {"prepare": "if (modulus[0] & 2) sink = 1; /*here*/"}, "branch"),
+    "result": ("base", {"after": "if (result[0] == 9) sink = 1; /*here*/"}, "branch"),
+    "top bit": ("base", {"after": "if (base[2] & 2) sink = 1; /*here*/"}, "branch"),
+    "last lane": (
+        "exponent",
+        {"lanes": 3, "after": "if (lane == 2) sink = table[exponent[0] & 1]; /*here*/"},
+        "address",
+    ),
+    "second call": (
+        "exponent",
+        {"after": "if (((abi_context *)c)->working[200]++) sink = table[*exponent & 1]; /*here*/"},
+        "address",
+    ),
+    "memcmp": (
+        "base",
+        {"after": "sink = memcmp(base, result, 8 * n) == 0; /*here*/"},
+        "branch",
+    ),
+    "jump target": (
+        "exponent",
+        {
+            "after": '__asm__ volatile("lea 1f(%%rip),%%rax; add %0,%%rax; jmp *%%rax; 1: nop; nop"'
+            ' :: "r"(exponent[0] & 1) : "rax"); /*here*/'
+        },
+        "branch",
+    ),
+}
+
+
+@pytest.mark.parametrize(("secret", "parts", "kind"), LEAKS.values(), ids=LEAKS)
+def test_a_planted_leak_is_reported_once_at_its_line(plant, secret, parts, kind):
+    planted = plant(**parts)
+    cell = examine(planted, secret)
+    assert (cell.verdict, cell.breaks_claim) == ("leak", True)
+    (found,) = cell.findings
+    assert (found.kind, found.line) == (kind, planted.line_of("/*here*/"))
+    assert found.function in ("one_lane", "prepare")
+    assert found.file.endswith("impl.c")
+    assert found.source.endswith("/*here*/")
+
+
+def test_only_the_marked_secret_and_its_secret_bits_count(plant):
+    planted = plant(
+        prepare="if (modulus[0] & 1) sink = 1; if (modulus[2] >> 1) sink = 2;",
+        after="if (base[0] & 1) sink = 3;"
+        '__asm__ volatile("bt %0, %1" :: "r"(c->modulus.value[1]), "r"(5ul) : "cc");',
+    )
+    assert examine(planted, "modulus").verdict == "pass"
+
+
+def test_claims_and_accepted_sites(plant):
+    def breaks(manifest):
+        cell = examine(plant(manifest=manifest, after="sink = table[exponent[0] & 1];"))
+        assert cell.verdict == "leak"
+        return cell.breaks_claim
+
+    assert not breaks('[claims]\nexponent = "cache-line"')
+    assert not breaks('[[accept]]\nfunction = "one_lane"\nreason = "Reviewed."')
+    assert breaks('[[accept]]\nfunction = "modexp"\nreason = "Only its caller."')
+
+
+def test_uninitialised_memory_is_neither_a_leak_nor_a_pass(plant):
+    cell = examine(plant(after="volatile limb *p = malloc(8); if (*p) sink = 1; free((void *)p);"))
+    assert cell.verdict == "inconclusive"
+    assert "uninitialised" in cell.reason
+
+
+def test_a_silenced_checker_is_no_pass(plant, monkeypatch, tmp_path):
+    (tmp_path / "all").write_text("{\nall\nMemcheck:Cond\nobj:*\n}\n")
+    monkeypatch.setattr(engine, "OPTIONS", [*engine.OPTIONS, f"--suppressions={tmp_path}/all"])
+    cell = examine(plant())
+    assert cell.verdict == "error"
+    assert "planted leak" in cell.reason
+
+
+def test_the_users_valgrind_options_hide_nothing(plant, monkeypatch):
+    monkeypatch.setenv("VALGRIND_OPTS", "--undef-value-errors=no")
+    assert examine(plant(after="if (exponent[0] & 4) sink = 1;")).verdict == "leak"
+
+
+@pytest.mark.skipif("adx" not in host.cpu_features(), reason="Valgrind hides nothing of this CPU")
+def test_run_time_dispatch_is_disclosed(plant):
+    cell = examine(plant(after='if (__builtin_cpu_supports("avx2")) sink = 1;'))
+    assert "native path may not have been examined" in cell.reason
+
+
+def test_our_claims_hold_and_the_known_leaks_show(ctexp):
+    run = ctexp("eval", "--engines", "ctgrind", "--bits", "512")
+    assert run.status == 0, run.stdout
+    kinds = {
+        cell["impl"]: {found["kind"] for found in cell["findings"]}
+        for cell in run.cells(secret="exponent")
+    }
+    assert kinds["square-multiply"] == {"branch"}
+    assert kinds["scatter-byte-w5"] == kinds["scatter-word-w5"] == {"address"}
+    assert kinds["scatter-dword-w4"] == {"address"}
+    assert kinds["ladder"] == kinds["half-split"] == kinds["masked-scan"] == kinds["gmp"] == set()
