@@ -9,8 +9,8 @@ of Modular Exponentiation, Algorithm 5), with R = 2^(64 n):
         T = (T + q * m) / 2^64
     r = T - m if T >= R, else T                step 7
 
-No kernel has a conditional jump, and every address is an argument or rsp plus a constant. The result
-is written last, so it may alias an operand. amm_portable.c is their twin in C.
+No kernel has a conditional jump, and every address is an argument or rsp plus a constant. The
+result is written last, so it may alias an operand. amm_portable.c is their twin in C.
 
 Read adx_rows.py first, then adx_resident.py (8 limbs) and adx_tiled.py (the other sizes).
 """
