@@ -1,6 +1,7 @@
 """Python integers as the ABI's limb arrays."""
 
 import functools
+import math
 import random
 from collections.abc import Iterable, Sequence
 from dataclasses import dataclass
@@ -8,6 +9,8 @@ from dataclasses import dataclass
 MIN_BITS = 2
 MAX_BITS = 16384
 MAX_EXPONENT_BITS = 2 * MAX_BITS
+
+_SMALL_FACTOR_LIMIT = 2000
 
 
 def limbs(bits: int) -> int:
@@ -64,11 +67,19 @@ class Operands:
         return result == pack(expected, self.bits)
 
 
+def _rsa_like_modulus(rng: random.Random, bits: int) -> int:
+    """Has no small factor, which would send some algorithms down a path that RSA never takes."""
+    small_factors = math.factorial(min(_SMALL_FACTOR_LIMIT, 1 << bits // 2))
+    while math.gcd(modulus := as_modulus(rng.getrandbits(bits), bits), small_factors) != 1:
+        pass
+    return modulus
+
+
 def random_operands(rng: random.Random, bits: int, lanes: int, exponent_bits: int) -> Operands:
     """Full-length exponents, and bases that are below every modulus of the size."""
     moduli, bases, exponents = [], [], []
     for _ in range(lanes):
-        moduli.append(as_modulus(rng.getrandbits(bits), bits))
+        moduli.append(_rsa_like_modulus(rng, bits))
         bases.append(rng.getrandbits(bits - 1))
         exponents.append(rng.getrandbits(exponent_bits) | 1 << (exponent_bits - 1))
     return Operands(bits, exponent_bits, moduli, bases, exponents)

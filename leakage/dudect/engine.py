@@ -29,7 +29,9 @@ _FIRST_PAIRS = 128
 _PAIRS_TO_SIZE = 300
 _GROWTH = 0.7
 _NULL_SHARE = 0.2  # of the budget, during which identical classes are compared
-_FINE_ENOUGH = 0.1  # of the passing bound; sampling stops there even with budget left
+# Sampling stops with budget left once the bound is this share of what a pass needs, and there are
+# enough pairs for slow calls as rare as 1 in 500 to stand out on a quiet machine.
+_FINE_ENOUGH, _PAIRS_FOR_RARE = 0.1, 20_000
 _CONFIRMATION_FACTOR = 8
 
 
@@ -105,7 +107,8 @@ class _Trial:
                 controls = [self.null, self.delay]
             can_pass = len(controls) < 2 and judge.shortfall(looks, self.each) <= 1
             passing = self.each.passing_ticks(sampler.call_ticks)
-            if can_pass and max(map(judge.bound, looks)) <= _FINE_ENOUGH * passing:
+            fine = max(map(judge.bound, looks)) <= _FINE_ENOUGH * passing
+            if can_pass and fine and len(classes[0]) >= _PAIRS_FOR_RARE:
                 return spent
             if monotonic() >= deadline:
                 if can_pass or spent >= self.budget.limit:

@@ -132,7 +132,9 @@ def describe_alarm(comparison: Comparison) -> str:
     subject = f'Class "{comparison.name}"'
     low, high = comparison.shift_ticks or (0, 0)
     if low <= 0 <= high:
-        return f"{subject} differs{_DIFFERENCES[comparison.test]}"
+        small = comparison.test == "shift" and comparison.shift_ticks
+        size = f" by less than {_ticks(bound(comparison))} ticks" if small else ""
+        return f"{subject} differs{_DIFFERENCES[comparison.test]}{size}"
     near, far = sorted((abs(low), abs(high)))
     size = f"{_ticks(near)} to {_ticks(far)} ticks"
     share = f"{_share(near, comparison)} to {_share(far, comparison)}"

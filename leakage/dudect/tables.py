@@ -57,7 +57,7 @@ class _Header:
 
     def line_of(self, rows: "pd.DataFrame | pd.Series[Any]", marked: NDArray[np.bool_]) -> int:
         """The line of the first marked row."""
-        return self.line + 1 + int(rows.index[np.argmax(marked)])
+        return self.line + 1 + int(rows.index[int(np.argmax(marked))])
 
 
 def _open(path: Path) -> IO[str]:
