@@ -13,6 +13,8 @@ from ctexp.leakage.dudect.sequential import BETS, Pairs, past_scale, quietness
 Interval = tuple[float, float]
 
 _WIDTH = 0.2  # of the score, in units of the noise
+_BLOCK = 1 << 14  # pairs that fit the CPU's cache
+_MARGIN = 0.02  # in timer steps, for the timer's rounding and the root finder's
 
 
 def _boundary(v: float, alpha: float) -> float:
@@ -46,8 +48,12 @@ class ShiftSequence:
             return None
 
         def total(shift: float) -> float:
-            x = difference - shift
-            return float(np.einsum("i,i", weight, x / np.sqrt(x * x + width_squared)))
+            parts = []
+            for start in range(0, len(weight), _BLOCK):
+                block = slice(start, start + _BLOCK)
+                x = difference[block] - shift
+                parts.append((weight[block] * x / np.sqrt(x * x + width_squared[block])).sum())
+            return float(sum(parts))
 
         centre = float(np.median(difference[:: 1 + len(difference) // 100_000]))
 
@@ -60,4 +66,4 @@ class ShiftSequence:
                 optimize.brentq(lambda s: total(s) - level, *bracket, xtol=self._step / 200)
             )
 
-        return root(boundary), root(-boundary)
+        return root(boundary) - _MARGIN * self._step, root(-boundary) + _MARGIN * self._step

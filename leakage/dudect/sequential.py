@@ -7,6 +7,7 @@ about 0. With S = Σx and V = Σx², exp(λS - λ²V/2) is a supermartingale for
 exceeds 1/α with probability at most α. docs/timing.md has the whole method.
 """
 
+from collections.abc import Iterable
 from dataclasses import dataclass
 from typing import Literal
 
@@ -54,9 +55,10 @@ def past_scale(sizes: Floats, floor: float) -> Floats:
     """The geometric mean of `sizes + floor` over recent pairs, not counting the present one."""
     if len(sizes) == 0:
         return sizes
-    terms = [np.log(np.abs(sizes) + floor), np.ones(len(sizes))]
-    total, weight = signal.lfilter([1], [1, _FORGETTING - 1], terms)
-    return np.concatenate([[np.inf], np.exp(total / weight)[:-1]])  # the first pair scores 0
+    logs = signal.lfilter([_FORGETTING], [1, _FORGETTING - 1], np.log(np.abs(sizes) + floor))
+    start = logs[: int(40 / _FORGETTING)]  # where the weights do not sum to 1 yet
+    start /= 1 - (1 - _FORGETTING) ** np.arange(1, len(start) + 1)
+    return np.concatenate([[np.inf], np.exp(logs[:-1])])  # the first pair scores 0
 
 
 def quietness(scale: Floats) -> Floats:
@@ -81,12 +83,10 @@ class Sums:
     v: Floats
 
     @classmethod
-    def of(cls, scores: list[Floats], looks: Looks) -> "Sums":
+    def of(cls, scores: Iterable[Floats], looks: Looks) -> "Sums":
         starts = np.append(0, looks[:-1])
-        s, v = (
-            np.cumsum([np.add.reduceat(x**power, starts) for x in scores], axis=1).T
-            for power in (1, 2)
-        )
+        parts = [(np.add.reduceat(x, starts), np.add.reduceat(x * x, starts)) for x in scores]
+        s, v = np.cumsum(parts, axis=2).transpose(1, 2, 0)
         return cls(s, v)
 
     def log_evidence(self, sign: int, rows: NDArray[np.intp]) -> Floats:
@@ -108,19 +108,17 @@ def _shift_sums(difference: Floats, scale: Floats, looks: Looks, monotone: bool)
     units = (difference / (width * scale) for width in (0.25, 1))
     scores = (u / np.sqrt(1 + u * u) if monotone else 2 * u / (1 + u * u) for u in units)
     weight = np.append(0, quietness(scale[1:]))
-    return Sums.of([weight * score for score in scores], looks)
+    return Sums.of((weight * score for score in scores), looks)
 
 
-def _distances_from_level(pairs: Pairs) -> tuple[Floats, Floats]:
-    """How far each call is from the median of the pairs just before it."""
+def _spread_sums(pairs: Pairs, allowance: float, looks: Looks) -> Sums:
+    """Compares how far each call is from the median of the pairs just before it."""
     means = (pairs.fixed + pairs.random) / 2
     past = np.concatenate([np.full(_LEVEL_WINDOW, means[0]), means])
     level = ndimage.median_filter(past, _LEVEL_WINDOW)[_LEVEL_WINDOW // 2 :][: len(means)]
-    return np.abs(pairs.fixed - level), np.abs(pairs.random - level)
-
-
-def _spread_sums(fixed: Floats, random: Floats, step: float, looks: Looks) -> Sums:
-    return Sums.of([(fixed - random) / (fixed + random + 2 * step)], looks)
+    fixed = np.maximum(np.abs(pairs.fixed - level) - allowance, 0)
+    random = np.abs(pairs.random - level)
+    return Sums.of([(fixed - random) / (fixed + random + 2 * pairs.step)], looks)
 
 
 def _rare_sums(
@@ -131,12 +129,11 @@ def _rare_sums(
     A few slow calls vanish among all pairs, but stand out among the differences of their own size.
     A pair is shared between its two nearest bands, so that rounding by the timer does not matter.
     """
-    size = np.abs(difference)
-    score = difference / (size + 2 * scale)  # counts for less while the machine is noisy
-    position = np.minimum(2 * np.log2(1 + size / step), _BANDS - 1.001)
+    score = difference / (np.abs(difference) + 2 * scale)  # less while the machine is noisy
+    position = np.minimum(2 * np.log2(1 + np.abs(difference) / step), _BANDS - 1.001)
     cells = np.repeat(np.arange(len(looks)) * _BANDS, np.diff(looks, prepend=0))
     cells += position.astype(np.intp)
-    upper_share = position % 1
+    upper_share = np.remainder(position, 1, out=position)
 
     def by_band(values: Floats) -> Floats:
         table = np.bincount(cells, values * (1 - upper_share), len(looks) * _BANDS)
@@ -154,18 +151,16 @@ class Evidence:
 
     def __init__(self, pairs: Pairs, tolerance: float = 0, looks: Looks | None = None) -> None:
         self.looks = usual_looks(len(pairs)) if looks is None else looks
-        difference = pairs.fixed - pairs.random
-        fixed, random = _distances_from_level(pairs)
 
         def sums(allowance: float) -> dict[Test, Sums]:
             # With a tolerance, each direction is tested against the largest accepted shift. Scores
             # that only grow with the difference stay valid for every smaller one.
-            excess, monotone = difference - allowance, tolerance > 0
+            spread = _spread_sums(pairs, allowance, self.looks)
+            excess, monotone = pairs.fixed - pairs.random - allowance, tolerance > 0
             scale = past_scale(excess, 2 * pairs.step)
-            shrunk = np.maximum(fixed - allowance, 0)
             return {
                 "shift": _shift_sums(excess, scale, self.looks, monotone),
-                "spread": _spread_sums(shrunk, random, pairs.step, self.looks),
+                "spread": spread,
                 "rare": _rare_sums(excess, scale, pairs.step, self.looks, monotone),
             }
 

@@ -115,10 +115,10 @@ def _numbers(path: Path, header: _Header, column: "pd.Series[Any]", name: str) -
     return values
 
 
-def _read_rows(path: Path, header: _Header, label_column: int | None) -> pd.DataFrame:
+def _read_rows(path: Path, header: _Header, samples_per_row: int) -> pd.DataFrame:
     """Rows keep their index from the file, so that a message can name the line."""
     width = len(header.names)
-    limit = MAX_SAMPLES // (width if label_column is None else 1)
+    limit = MAX_SAMPLES // samples_per_row
     # A column that mixes numbers and text draws a warning. `_numbers` names the line.
     with _open(path) as file, warnings.catch_warnings(action="ignore"):
         for _ in range(header.line):
@@ -128,7 +128,6 @@ def _read_rows(path: Path, header: _Header, label_column: int | None) -> pd.Data
             sep=header.separator,
             header=None,
             names=range(width + 1),  # a filled extra column shows a row that is too long
-            dtype=None if label_column is None else {label_column: object},
             nrows=limit + 1,
             skip_blank_lines=False,
             skipinitialspace=True,
@@ -141,16 +140,17 @@ def _read_rows(path: Path, header: _Header, label_column: int | None) -> pd.Data
     if (extra := rows[width].notna()).any():
         line = header.line_of(rows, extra.to_numpy())
         raise InputError(f"{path}, line {line} has more fields than the header: a decimal comma?")
-    return rows.iloc[:, :width].dropna(how="all")
+    blank = np.logical_and.reduce([rows[column].isna() for column in range(width)])
+    return rows.loc[~blank] if blank.any() else rows
 
 
 def _as_series(path: Path, header: _Header, classes: int, ticks: int) -> Series:
-    rows = _read_rows(path, header, classes)
+    rows = _read_rows(path, header, 1)
     if rows[classes].isna().any():
         line = header.line_of(rows, rows[classes].isna().to_numpy())
         raise InputError(f"{path}, line {line}: the class is empty.")
     codes, values = pd.factorize(rows[classes])
-    spelled = [re.sub(r"^(\d+)[.,]0+$", r"\1", value.strip()).lower() for value in values]
+    spelled = [re.sub(r"^(\d+)[.,]0+$", r"\1", str(value).strip()).lower() for value in values]
     names = sorted(set(spelled))
     if not 2 <= len(names) <= MAX_CLASSES:
         raise InputError(f"{path} needs 2 to {MAX_CLASSES} classes, and has {len(names)}.")
@@ -164,7 +164,7 @@ def _as_columns(path: Path, header: _Header) -> Columns:
     half_named = header.position("class") is not None or header.position("ticks") is not None
     if half_named or len(named) != sum(map(bool, header.names)) or len(named) > MAX_CLASSES:
         raise InputError(f"{path} needs {_EXPECTED}, and has {', '.join(header.names)[:200]}.")
-    rows = _read_rows(path, header, None)
+    rows = _read_rows(path, header, len(named))
     times = {name: _numbers(path, header, rows[index], name) for name, index in named.items()}
     for name, values in times.items():
         head = values[:10_000]
