@@ -106,10 +106,16 @@ def _library_archive(target: Target) -> Path:
     return archive("libctexp.a", [Compiler(target.cc).compile(s, flags).path for s in sources])
 
 
+def _letters(feature: str) -> str:
+    return "".join(filter(str.isalnum, feature.lower()))
+
+
 def build(target: Target) -> Build:
     """Raises Unavailable if the host cannot build or run it, and InputError if it is at fault."""
     impl = target.impl
-    if missing := sorted(set(impl.manifest.cpu) - host.cpu_features()):
+    # Compilers write sse4.2 and avx512-ifma where the kernel has sse4_2 and avx512ifma.
+    present = {_letters(feature) for feature in host.cpu_features()}
+    if missing := [feature for feature in impl.manifest.cpu if _letters(feature) not in present]:
         raise Unavailable(f"This CPU lacks {', '.join(missing)}.")
     if impl.prebuilt:
         return Build(target, impl.path, target.describe(impl.path))

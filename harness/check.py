@@ -12,7 +12,7 @@ from ctexp.harness.files import ROOT
 from ctexp.harness.inputs import Case, Suite
 from ctexp.harness.numbers import limbs, pack, unpack
 
-DRIVER = ROOT / "harness" / "native" / "check.c"
+DRIVER = (ROOT / "harness/native/check.c", ROOT / "harness/native/sentinels.S")
 
 _PREPARE, _MODEXP, _RELEASE = range(3)
 _AT_END, _PLACEMENTS = 0, 3
@@ -94,7 +94,7 @@ def check(
     question: Question, build: Build, generated: Sequence[Suite], vectors: Sequence[Suite]
 ) -> Answer:
     suites = [*generated, *vectors]
-    with Child(toolchain.driver(DRIVER), build, question.bits) as child:
+    with Child(toolchain.driver(*DRIVER), build, question.bits) as child:
         steps = list(_steps(suites, child.lanes))
         child.send(*(step.request for step in steps))
         for step in steps:

@@ -8,7 +8,9 @@ from dataclasses import dataclass
 from ctexp.harness.numbers import MAX_EXPONENT_BITS, as_modulus, limbs, ones, seeded
 
 _CARRY_LIMBS = (0, 1, 2, 1 << 63, ones(63), ones(64), ones(64), ones(64) - 1, ones(32) << 32)
-_SHORT_LENGTHS = (*range(3, 14), 17, 31, 32, 33, 63, 64, 65)
+_SHORT_LENGTHS = (*range(3, 18), 31, 32, 33, 63, 64, 65)
+# Of Diffie-Hellman and DSA exponents, and the neighbours of two limb boundaries.
+_COMMON_LENGTHS = (127, 128, 129, 160, 224, 255, 256, 257, 384, 512)
 _RANDOM_MODULI = 4
 
 # Limb multiplications to spend on long exponents, for each modulus. Python's pow sets the pace.
@@ -102,6 +104,11 @@ def exponents(rng: random.Random, bits: int) -> dict[str, int]:
     return patterns(rng, bits) | {"0": 0, "1": 1, "65537": 65537 & ones(bits)}
 
 
+def other_lengths(bits: int) -> list[int]:
+    """Exponent lengths, beside the modulus's own, at which code may take another path."""
+    return [1, 8, 32, 128, 160, 256, *([bits // 2, bits + 67] if bits <= 1024 else [])]
+
+
 def _long_lengths(bits: int, index: int) -> list[int]:
     """The lengths of the long exponents for modulus number `index`, fewer as they cost more."""
     work = limbs(bits) ** 2 * bits
@@ -138,6 +145,8 @@ def _suite(rng: random.Random, index: int, name: str, modulus: int) -> Suite:
     for pattern in range(len(exponents(rng, 1))):
         add_pattern(rng.randrange(len(named_bases)), (64, 130)[index % 2], pattern)
     uniform = [base_name for base_name, _ in named_bases].index("uniform") - index
+    add_pattern(uniform, _COMMON_LENGTHS[index % len(_COMMON_LENGTHS)], 0)
+    add_pattern(uniform, rng.randrange(18, 512), 0)
     for i, length in enumerate(_long_lengths(modulus.bit_length(), index)):
         # A special base would hide what a special exponent does, so they take turns.
         if (i + index) % 2:

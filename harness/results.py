@@ -24,6 +24,7 @@ SkipCause = Literal["tool", "host", "size", "failed"]
 Role = Literal["class", "null-control", "delay-control"]
 
 SECRETS: tuple[Secret, ...] = ("exponent", "base", "modulus")
+OBSERVERS: tuple[Kind, ...] = ("branch", "page", "line", "bank", "byte")  # coarsest first
 
 
 class Record(BaseModel):
@@ -57,11 +58,36 @@ class Frame(Record):
     line: int | None = None
 
 
+class Witness(Record):
+    """Two inputs that differ in one secret: for each, the operands of every lane in hex."""
+
+    exponent_bits: int
+    inputs: list[dict[Secret, list[str]]]
+
+
+class TablePicture(Record):
+    """What one instruction touched for the witness's two inputs, in bytes from a line's start."""
+
+    first_access: int
+    offsets: list[list[int]]
+
+
+class Exposure(Record):
+    """How `exposed_bits` was counted. Unless it is exact, it is scaled up from a sample."""
+
+    secret_bits: int
+    flipped: int
+    exact: bool
+    exponent_bits: int
+
+
 class Finding(Frame):
     kind: Kind
     source: str | None = Field(None, description="The text of the source line")
     detail: str | None = None
     stack: list[Frame] = Field([], description="Innermost frame first")
+    witness: Witness | None = None
+    picture: TablePicture | None = None
     input_class: str | None = Field(None, description="For timing: the class that leaked")
     accepted: str | None = Field(None, description="The manifest's reason for accepting it")
     breaks_claim: bool = False
@@ -151,6 +177,11 @@ class Cell(Record):
     shift_share: tuple[float, float] | None = None
     alpha: float | None = None
     comparisons: list[Comparison] | None = None
+
+    # trace
+    exposed_bits: dict[Kind, int] | None = None
+    exposure: Exposure | None = None
+    seconds: dict[str, float] | None = None
 
 
 class ImplInfo(Record):

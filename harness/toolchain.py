@@ -107,10 +107,10 @@ def archive(name: str, objects: Sequence[Path]) -> Path:
     return cached(name, objects, make).path
 
 
-def driver(source: Path) -> Path:
+def driver(source: Path, *more: Path) -> Path:
     """Builds an engine's native half, a program that loads an implementation and obeys requests."""
     compiler = Compiler(default_compiler())
     native = ROOT / "harness" / "native"
     flags = ["-O2", "-gdwarf-4", "-D_GNU_SOURCE", f"-I{native}", f"-I{ROOT}/harness/include"]
-    objects = [compiler.compile(file, flags).path for file in (source, native / "driver.c")]
+    objects = [compiler.compile(file, flags).path for file in (source, *more, native / "driver.c")]
     return compiler.link(f"ctexp-{source.stem}", [*objects, "-ldl", "-Wl,-z,now"])

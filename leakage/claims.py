@@ -1,10 +1,12 @@
 """The rule that holds findings against an implementation's claims."""
 
+from collections import Counter
 from collections.abc import Sequence
 from typing import Any, get_args
 
 from ctexp.harness.build import Build
 from ctexp.harness.engine import Question, make_cell
+from ctexp.harness.errors import UnsupportedSize
 from ctexp.harness.manifest import Manifest
 from ctexp.harness.results import Cell, Claim, Finding, Kind, Secret
 
@@ -37,10 +39,32 @@ def acceptance(manifest: Manifest, secret: Secret, finding: Finding) -> str | No
     return None
 
 
+def require_secret_bits(question: Question) -> Secret:
+    assert question.secret is not None
+    if question.secret == "modulus" and question.bits == 2:
+        raise UnsupportedSize("A modulus of 2 bits has no secret bit.")
+    return question.secret
+
+
+def describe_findings(findings: Sequence[Finding], secret: Secret) -> str:
+    kinds = Counter(finding.kind for finding in findings)
+    counted = ", ".join(f"{count} {kind}" for kind, count in sorted(kinds.items()))
+    sites = "1 site depends" if len(findings) == 1 else f"{len(findings)} sites depend"
+    return f"{sites} on the {secret}: {counted}."
+
+
 def leak_cell(
-    question: Question, build: Build, reason: str, findings: Sequence[Finding], **details: Any
+    question: Question,
+    build: Build,
+    reason: str,
+    findings: Sequence[Finding],
+    doubt: str | None = None,
+    **details: Any,
 ) -> Cell:
-    """Judges every finding, and keeps the first MAX_FINDINGS, those that break the claim first."""
+    """Judges every finding, and keeps the first MAX_FINDINGS, those that break the claim first.
+
+    `doubt` says why there may be more. Allowed findings must not hide it.
+    """
     assert question.secret is not None
     manifest = build.impl.manifest
     allowed = ALLOWED[manifest.claims.of(question.secret)]
@@ -54,4 +78,8 @@ def leak_cell(
     cell.breaks_claim = any(finding.breaks_claim for finding in findings)
     if len(findings) > MAX_FINDINGS:
         cell.notes.append(f"{len(findings) - MAX_FINDINGS} more findings are not listed.")
+    if doubt and not cell.breaks_claim and cell.claim != "none":
+        cell.verdict, cell.reason = "inconclusive", doubt
+    elif doubt:
+        cell.notes.append(doubt)
     return cell

@@ -90,11 +90,19 @@ class StackEntry:
             return next(islice(file, self.line - 1, None), "").strip()[:_MAX_SOURCE_CHARACTERS]
 
 
-def finding_at(kind: Kind, stack: Sequence[StackEntry], driver: Path) -> Finding:
-    """Blames the innermost frame outside the C runtime: a leaky `memcmp` is its caller's fault."""
-    ours = [entry for entry in stack if entry.place is None or entry.place.path != driver]
+def _without_driver(stack: Sequence[StackEntry], driver: Path) -> list[StackEntry]:
+    return [entry for entry in stack if entry.place is None or entry.place.path != driver]
+
+
+def blamed_entry(stack: Sequence[StackEntry], driver: Path) -> StackEntry:
+    """The innermost frame outside the C runtime: a leaky `memcmp` is its caller's fault."""
+    ours = _without_driver(stack, driver)
     outside = (entry for entry in ours if entry.place is None or not is_runtime(entry.place.path))
-    blamed = next(outside, stack[0])
+    return next(outside, stack[0])
+
+
+def finding_at(kind: Kind, stack: Sequence[StackEntry], driver: Path) -> Finding:
+    ours, blamed = _without_driver(stack, driver), blamed_entry(stack, driver)
     if blamed is not stack[0]:
         detail = f"in {stack[0].frame().function}"
     elif blamed.place is not None:

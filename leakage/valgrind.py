@@ -5,9 +5,11 @@ import re
 import subprocess
 from collections.abc import Iterable
 from pathlib import Path
+from xml.etree import ElementTree
 
 from ctexp.harness import host
 from ctexp.harness.errors import Misbehaved, Unavailable
+from ctexp.leakage.sites import MemoryMap, StackEntry
 
 SLOWDOWN = 3  # on top of the margin in Child.call_limit
 
@@ -44,6 +46,16 @@ def _asks_for_cpu_features(path: Path) -> bool:
 
 def dispatches_at_run_time(libraries: Iterable[Path]) -> bool:
     return any(map(_asks_for_cpu_features, libraries))
+
+
+def read_frame(frame: ElementTree.Element, memory: MemoryMap) -> StackEntry:
+    file, line = frame.findtext("file"), frame.findtext("line")
+    return StackEntry(
+        place=memory.find(int(frame.findtext("ip", "0"), 16)),
+        function=frame.findtext("fn"),
+        file=Path(frame.findtext("dir", ""), file) if file else None,
+        line=int(line) if line else None,
+    )
 
 
 def explain_death(failure: Misbehaved) -> Exception:

@@ -48,7 +48,7 @@ def _require_positive(option: str, seconds: float | None) -> None:
 def evaluate(
     impls: Annotated[list[str] | None, typer.Argument(help=f"{_IMPL_HELP} Default: all.")] = None,
     bits: Annotated[str | None, typer.Option(help="Modulus sizes, such as 512,1024.")] = None,
-    engines: Annotated[str | None, typer.Option(help="Of check,bench,dudect,ctgrind.")] = None,
+    engines: Annotated[str | None, typer.Option(help="Such as check,trace. Default: all.")] = None,
     secrets: Annotated[str | None, typer.Option(help="Of exponent,base,modulus.")] = None,
     cc: Compilers = None,
     opt: Levels = None,
@@ -108,7 +108,7 @@ def build_one(impl: Impl, cc: Compilers = None, opt: Levels = None) -> None:
         built = build(target)
         with (
             contextlib.suppress(UnsupportedSize),
-            Child(toolchain.driver(check.DRIVER), built, 512),
+            Child(toolchain.driver(*check.DRIVER), built, 512),
         ):
             pass  # Loading it verifies the symbol and the ABI version.
         print(built.path)

@@ -18,14 +18,14 @@ from ctexp.harness.results import SCHEMA, SECRETS, Cell, ImplInfo, Results, Run
 from ctexp.harness.toolchain import BuildFailed, default_compiler
 from ctexp.harness.vectors import load_vectors
 from ctexp.leakage.ctgrind.engine import ctgrind
-from ctexp.leakage.dudect.criteria import Criteria
+from ctexp.leakage.dudect.criteria import HARDWARE_FLOOR, Criteria
 from ctexp.leakage.dudect.engine import Budget, dudect
+from ctexp.leakage.trace.engine import trace
 from ctexp.scripts.request import ENGINES, Request
 
 REFERENCE = "openssl"
 
 Engine = Callable[[Question, Build], Answer]
-DETERMINISTIC: dict[str, Engine] = {"ctgrind": ctgrind}
 
 _MAX_WORKERS = 16
 _MAX_STRETCH = 8
@@ -66,7 +66,11 @@ class Evaluation:
         with _all_cores() as pool:
             self._build(pool)
             self._check(pool)
-            for name, engine in DETERMINISTIC.items():
+            deterministic: dict[str, Engine] = {
+                "ctgrind": ctgrind,
+                "trace": functools.partial(trace, sample=self._request.profile.flips),
+            }
+            for name, engine in deterministic.items():
                 runnable = self._runnable(name)
                 self._progress.start(name, len(runnable))
                 for answer in pool.map(functools.partial(self._ask, engine), runnable):
@@ -187,7 +191,9 @@ class Evaluation:
     def _dudect(self) -> None:
         """Without --budget, a cell that has no verdict yet may draw on time that others left."""
         request, profile = self._request, self._request.profile
-        criteria = Criteria(resolution=profile.resolution, tolerance=request.tolerance)
+        criteria = Criteria(
+            resolution=profile.resolution, tolerance=request.tolerance, floor=HARDWARE_FLOOR
+        )
         runnable = self._runnable("dudect")
         self._progress.start("dudect", len(runnable))
         for bits in sorted({question.bits for question, _ in runnable}):

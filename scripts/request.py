@@ -16,7 +16,7 @@ from ctexp.harness.results import Secret
 from ctexp.leakage.dudect.criteria import Tolerance
 from ctexp.scripts.profiles import PROFILES, Profile
 
-ENGINES = ("check", "bench", "dudect", "ctgrind")
+ENGINES = ("check", "bench", "dudect", "ctgrind", "trace")
 
 Name = TypeVar("Name", bound=str)
 

@@ -87,9 +87,15 @@ def test_unpaired_classes_on_a_drifting_machine(judged, shift, verdict):
 
 
 def test_classes_recorded_one_after_the_other_cannot_show_a_leak(judged):
-    cell = judged(as_csv((i // 2000, 100_000 + i) for i in range(4000)))
+    cell = judged(as_csv((i // 2000, 100_000 + i + i * 7 % 5) for i in range(4000)))
     assert cell.verdict == "inconclusive"
     assert "not interleaved" in cell.reason
+
+
+def test_a_shift_hidden_by_rounding_is_no_pass(judged):
+    rng = np.random.default_rng(4)
+    rows = ((c, (100_100 + 600 * c + rng.normal(0, 40)) // 1000 * 1000) for c, _ in paired_rows(0))
+    assert judged(as_csv(rows)).verdict == "inconclusive"
 
 
 @pytest.mark.parametrize("count", [1, 2, 3, 20])
@@ -112,9 +118,16 @@ def test_few_samples_are_no_pass(judged, count):
         ("class,ticks\n0,5\n,6\n", "line 3: the class is empty"),
         ("class,ticks\n0,5,5\n1,6,5\n", "more fields"),
         ('class,ticks\n0,"313,135"\n1,"265,114"\n', "thousands separator"),
-        ("class;ticks\n0;313.135\n1;1.265.114\n", "line 3"),
+        ("class;ticks\n0;313.135\n1;265.114\n", "thousands separator"),
+        ("class;ticks\n0;998\n1;1,002\n", "thousands separator"),
+        ('class,ticks,note\n0,5,"a\n1,6,b\n0,7,c"\n1,5,d\n', "line 2 opens a quote"),
+        ("class,ticks\n0,5\n1,1e200\n", "line 3"),
+        (as_csv(sorted(paired_rows(300), key=lambda row: row[1])), "column ticks is sorted"),
+        (as_csv(sorted(paired_rows(300))), "sorted within its classes"),
+        (as_csv(((i, t) for i, (_, t) in enumerate(paired_rows(0))), "when,a"), "when is sorted"),
+        (as_csv(((512 << c, t) for c, t in paired_rows(0)), "size,a"), "size holds labels"),
         ("class,cycles\n0,5\n1,6\n", "and has class, cycles"),
-        (CLEAN.replace("class,ticks", "group,time"), "column group holds labels"),
+        (CLEAN.replace("class,ticks", "group,time"), "column group .*holds labels"),
         (CLEAN.encode("utf-16"), "not UTF-8"),
         (as_csv((i % 2, 7) for i in range(1000)), "same time"),
     ],

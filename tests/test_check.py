@@ -45,6 +45,7 @@ WRONG_WHEN = {
     "long exponent": "exponent_bits > 256",
     "longest exponent": "exponent_bits == 32768",
     "short exponent": "exponent_bits == 5",
+    "DSA exponent": "exponent_bits == 160",
     "leading zeros": "exponent_bits == 256 && exponent[3] == 0",
     "misaligned base": "(size_t)base % 16",
     "a context's 50th use": "++((abi_context *)c)->working[200] == 50",
@@ -102,6 +103,11 @@ FAULTS = {
     ),
     "refuse valid input": ({"after": "if (base[0] == 2) return 7;"}, "modexp returned 7"),
     "change the rounding mode": ({"after": "_mm_setcsr(_mm_getcsr() | 0x6000);"}, "MXCSR"),
+    "clobber a register": (
+        {"top": 'register limb kept __asm__("r15");', "after": "kept = 0;"},
+        "did not preserve",
+    ),
+    "leave MMX state": ({"after": '__asm__ volatile("pxor %mm0, %mm0");'}, "x87"),
     "use lane 0's base": ({"lanes": 2, "before": "base -= lane * n;"}, "in lane 1"),
     "use lane 0's modulus": (
         {"lanes": 2, "before": "c = &((abi_context *)c - lane)->mont;"},

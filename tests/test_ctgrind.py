@@ -28,6 +28,11 @@ LEAKS = {
         {"after": "if (((abi_context *)c)->working[200]++) sink = table[*exponent & 1]; /*here*/"},
         "address",
     ),
+    "fast path": (
+        "exponent",
+        {"after": "if (exponent_bits == 256) sink = table[*exponent & 1]; /*here*/"},
+        "address",
+    ),
     "memcmp": (
         "base",
         {"after": "sink = memcmp(base, result, 8 * n) == 0; /*here*/"},

@@ -16,7 +16,7 @@ from ctexp.leakage.dudect.sampler import Sampler
 def simulated(plant, monkeypatch):
     """Runs the engine with seeded coins, a clock of its own, and times that `cost` makes up."""
 
-    def run(cost=lambda records, process: 0, noise=200, delay_works=True, seconds=1, manifest=""):
+    def run(cost=lambda *_: 0, noise=200, delay_works=True, seconds=1, manifest="", floor=0):
         rng, clock, processes = np.random.default_rng(1), [0.0], []
 
         def fake_time(sampler, records, verify=False):
@@ -31,7 +31,7 @@ def simulated(plant, monkeypatch):
         monkeypatch.setattr(engine, "monotonic", lambda: clock[0])
         monkeypatch.setattr(engine, "default_rng", lambda: rng)
         asked = plant(manifest=manifest).ask("dudect", secret="exponent")
-        return engine.dudect(*asked, Criteria(), engine.Budget(seconds, seconds)).cell
+        return engine.dudect(*asked, Criteria(floor=floor), engine.Budget(seconds, seconds)).cell
 
     return run
 
@@ -61,6 +61,16 @@ def test_an_alarm_that_a_fresh_process_does_not_repeat_is_inconclusive(simulated
     cell = simulated(lambda records, process: 500 * all_ones(records) * (process == 1))
     assert (cell.verdict, cell.breaks_claim) == ("inconclusive", False)
     assert "did not confirm" in cell.reason
+
+
+def test_the_hardware_floor_accepts_a_few_ticks_and_says_so(simulated):
+    def cost(records, _):
+        return 25 * all_ones(records)
+
+    assert simulated(cost, noise=50).verdict == "leak"
+    cell = simulated(cost, noise=50, floor=40)
+    assert cell.verdict == "pass"
+    assert 'Class "all ones" is slower' in cell.notes[0]
 
 
 def test_a_missed_control_is_no_pass(simulated):

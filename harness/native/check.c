@@ -26,6 +26,11 @@ typedef struct {
 enum { MODULUS, BASE, EXPONENT, RESULT, CONTEXT, BUFFERS = CONTEXT + CONTEXTS };
 static guarded buffers[BUFFERS];
 
+/* In sentinels.S. */
+int call_with_sentinels(void *context, ctexp_limb *result, const ctexp_limb *base,
+                        const ctexp_limb *exponent, size_t exponent_bits,
+                        __typeof__(ctexp_implementation.modexp) modexp, int *clobbered);
+
 static void protect(guarded *g, int protection) {
     if (mprotect(g->pages, g->capacity, protection) != 0) {
         driver_fail(FRAME_BROKE_ABI, "the %s cannot be allocated", g->name);
@@ -111,8 +116,23 @@ __attribute__((noinline)) static void dirty_stack(void) {
     __asm__ volatile("" : : "r"(junk) : "memory");
 }
 
+/* MXCSR's control bits, and the x87 tags, which show registers left in use. */
 static unsigned floating_point_mode(void) {
-    return _mm_getcsr() & ~(unsigned)_MM_EXCEPT_MASK;
+    _Alignas(16) unsigned char state[512];
+    __asm__ volatile("fxsave %0" : "=m"(state));
+    return (_mm_getcsr() & ~(unsigned)_MM_EXCEPT_MASK) | (unsigned)state[4] << 16;
+}
+
+/* Calls modexp with a known value in each register that a callee must preserve. */
+static int call_modexp(const subject *s, void *context, ctexp_limb *result, const ctexp_limb *base,
+                       const ctexp_limb *exponent, size_t exponent_bits) {
+    int clobbered = 0;
+    int status = call_with_sentinels(context, result, base, exponent, exponent_bits,
+                                     s->impl->modexp, &clobbered);
+    if (clobbered) {
+        driver_fail(FRAME_BROKE_ABI, "it did not preserve rbx, rbp and r12 to r15");
+    }
+    return status;
 }
 
 static void prepare(const subject *s, guarded *context, uint64_t placement) {
@@ -133,7 +153,7 @@ static void modexp(const subject *s, guarded *context, uint64_t placement) {
     place(&buffers[RESULT], "result", size, sizeof(ctexp_limb), placement);
     ctexp_limb *result = (ctexp_limb *)buffers[RESULT].data;
     dirty_stack();
-    driver_require_success(s->impl->modexp(context->data, result, base, exponent, exponent_bits),
+    driver_require_success(call_modexp(s, context->data, result, base, exponent, exponent_bits),
                            "modexp");
     require_slack_untouched(&buffers[RESULT]);
 }
@@ -158,7 +178,7 @@ int main(int argc, char **argv) {
         }
         require_slack_untouched(context);
         if (floating_point_mode() != mode) {
-            driver_fail(FRAME_BROKE_ABI, "it changed the floating-point mode (MXCSR)");
+            driver_fail(FRAME_BROKE_ABI, "it changed the floating-point state (MXCSR or x87)");
         }
         driver_reply(buffers[RESULT].data, request == MODEXP ? buffers[RESULT].size : 0);
     }

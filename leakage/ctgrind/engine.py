@@ -2,7 +2,6 @@
 
 import dataclasses
 import tempfile
-from collections import Counter
 from collections.abc import Iterator
 from dataclasses import dataclass
 from pathlib import Path
@@ -11,12 +10,13 @@ from ctexp.harness import toolchain
 from ctexp.harness.build import Build
 from ctexp.harness.child import Child, words
 from ctexp.harness.engine import Answer, Question, make_cell
-from ctexp.harness.errors import Misbehaved, Unavailable, UnsupportedSize
+from ctexp.harness.errors import Misbehaved, Unavailable
 from ctexp.harness.files import ROOT
+from ctexp.harness.inputs import other_lengths
 from ctexp.harness.numbers import Operands, as_modulus, ones, random_operands, seeded
 from ctexp.harness.results import SECRETS, Finding, Secret
 from ctexp.leakage import valgrind
-from ctexp.leakage.claims import acceptance, leak_cell
+from ctexp.leakage.claims import acceptance, describe_findings, leak_cell, require_secret_bits
 from ctexp.leakage.ctgrind.memcheck import Report, read_reports
 from ctexp.leakage.sites import MemoryMap, distinct, finding_at
 
@@ -60,12 +60,12 @@ def _calls(question: Question, lanes: int) -> Iterator[tuple[Operands, int]]:
     rng, bits = seeded("ctgrind", question.bits, question.seed), question.bits
     yield random_operands(rng, bits, lanes, bits), 1
     yield random_operands(rng, bits, lanes, 17), 2
-    if bits <= 1024:
-        yield random_operands(rng, bits, lanes, bits + 67), 1
-    plain = random_operands(rng, bits, lanes, 64)
+    for length in other_lengths(bits):
+        yield random_operands(rng, bits, lanes, length), 1
+    plain = random_operands(rng, bits, lanes, 24)
     for bases in ([0] * lanes, [1] * lanes, [m - 1 for m in plain.modulus]):
         yield dataclasses.replace(plain, base=bases), 1
-    for exponent in (0, ones(64)):
+    for exponent in (0, ones(24)):
         yield dataclasses.replace(plain, exponent=[exponent] * lanes), 1
     for pattern in (0, ones(bits)):
         yield dataclasses.replace(plain, modulus=[as_modulus(pattern, bits)] * lanes), 1
@@ -133,34 +133,24 @@ def _doubt(run: _Run, uninitialised: list[Finding]) -> str | None:
 
 
 def ctgrind(question: Question, build: Build) -> Answer:
-    if question.secret == "modulus" and question.bits == 2:
-        raise UnsupportedSize("A modulus of 2 bits has no secret bit.")
-    run = _run(question, build, question.secret)
+    secret = require_secret_bits(question)
+    run = _run(question, build, secret)
     if not run.control_seen:
         raise Misbehaved("Memcheck missed the planted leak, so it was not tracking the secret")
 
     # What memcheck also reports when nothing is marked may be uninitialised memory and not the
     # secret. It makes no difference at a site that the manifest accepts.
-    assert question.secret is not None
     manifest = build.impl.manifest
     unmarked = _run(question, build, None).findings if run.findings else []
-    uninitialised = [f for f in unmarked if not acceptance(manifest, question.secret, f)]
+    uninitialised = [f for f in unmarked if not acceptance(manifest, secret, f)]
     findings = distinct(uninitialised + run.findings)[len(uninitialised) :]
     doubt = _doubt(run, uninitialised)
     warning = _DISPATCH_WARNING if run.dispatches else ""
 
     if findings:
-        kinds = Counter(finding.kind for finding in findings)
-        counted = " and ".join(f"{count} {kind}" for kind, count in sorted(kinds.items()))
-        sites = "site depends" if len(findings) == 1 else "sites depend"
-        notes = run.notes + [note.strip() for note in (doubt, warning) if note]
-        reason = f"{counted} {sites} on the {question.secret}."
-        cell = leak_cell(question, build, reason, findings, notes=notes)
-        if doubt and not cell.breaks_claim and cell.claim != "none":
-            # The findings are allowed, but what the doubt hides might not be.
-            cell.verdict, cell.reason = "inconclusive", doubt
-        return Answer(cell)
+        reason = describe_findings(findings, secret) + warning
+        return Answer(leak_cell(question, build, reason, findings, doubt, notes=run.notes))
     if doubt:
         return Answer(make_cell(question, build.info, "inconclusive", doubt, notes=run.notes))
-    reason = f"Memcheck found no branch or address that depends on the {question.secret}.{warning}"
+    reason = f"Memcheck found no branch or address that depends on the {secret}.{warning}"
     return Answer(make_cell(question, build.info, "pass", reason, notes=run.notes))

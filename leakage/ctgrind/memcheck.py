@@ -8,6 +8,7 @@ from xml.etree import ElementTree
 from ctexp.harness.errors import Misbehaved
 from ctexp.harness.results import Kind
 from ctexp.leakage.sites import MemoryMap, StackEntry
+from ctexp.leakage.valgrind import read_frame
 
 _BIT_TESTS = ("bt", "bts", "btr", "btc")
 
@@ -19,16 +20,6 @@ class Report:
     stack: list[StackEntry]
 
 
-def _entry(frame: ElementTree.Element, memory: MemoryMap) -> StackEntry:
-    file, line = frame.findtext("file"), frame.findtext("line")
-    return StackEntry(
-        place=memory.find(int(frame.findtext("ip", "0"), 16)),
-        function=frame.findtext("fn"),
-        file=Path(frame.findtext("dir", ""), file) if file else None,
-        line=int(line) if line else None,
-    )
-
-
 def read_reports(path: Path, memory: MemoryMap) -> Iterator[Report]:
     try:
         root = ElementTree.fromstring(path.read_text(encoding="utf-8", errors="replace"))
@@ -36,7 +27,7 @@ def read_reports(path: Path, memory: MemoryMap) -> Iterator[Report]:
         raise Misbehaved(f"Memcheck's report is incomplete ({error})") from None
     for error_node in root.iter("error"):
         name = error_node.findtext("kind", "")
-        stack = [_entry(frame, memory) for frame in error_node.findall("stack[1]/frame")]
+        stack = [read_frame(frame, memory) for frame in error_node.findall("stack[1]/frame")]
         kind: Kind | None = None
         if name == "UninitCondition":
             kind = "branch"

@@ -66,6 +66,10 @@ def _pair_up(name: str, is_fixed: NDArray[np.bool_], ticks: Floats) -> _Class:
     return _Class(name, pairs, design, max_t, len(ticks))
 
 
+def _is_sorted(ticks: Floats) -> bool:
+    return bool((ticks[1:] > ticks[:-1]).any() != (ticks[1:] < ticks[:-1]).any())
+
+
 def _classes(table: Series | Columns) -> Iterator[_Class]:
     """Compares each class with the one named random, or else with the first."""
     if isinstance(table, Series):
@@ -108,8 +112,8 @@ def analyze(path: Path, criteria: Criteria) -> Cell:
     for found in _classes(table):
         if not len(found.pairs):
             raise InputError(f"{path} holds no samples.")
-        if found.pairs.fixed.min() == found.pairs.random.max() == found.pairs.fixed.max():
-            raise InputError(f"Every sample in {path} has the same time: the timer is too coarse.")
+        if len(found.pairs) >= _MIN_PAIRS_TO_TELL and _is_sorted(found.pairs.fixed):
+            raise InputError(f"{path} is sorted within its classes: keep the order of measurement.")
         comparison = judge.compare(found.name, found.pairs, each)
         comparison.max_t = found.max_t
         # The rows that found no partner were measured too.
@@ -118,6 +122,7 @@ def analyze(path: Path, criteria: Criteria) -> Cell:
         designs[found.name] = found.design
     verdict, reason = _decide(comparisons, designs, each)
     leaks = [c for c in comparisons if c.alarm and designs[c.name] != "blocks"]
+    notes = [_ALTERNATING_NOTE] if "alternating" in designs.values() else []
     return Cell(
         impl=path.name,
         bits=None,
@@ -128,6 +133,6 @@ def analyze(path: Path, criteria: Criteria) -> Cell:
         reason=reason,
         breaks_claim=verdict == "leak",
         findings=[judge.finding(leak, "recorded call") for leak in leaks],
-        notes=[_ALTERNATING_NOTE] if "alternating" in designs.values() else [],
+        notes=notes + judge.accepted_shifts(comparisons),
         **judge.cell_details(comparisons, criteria),
     )

@@ -8,6 +8,9 @@ from ctexp.harness.errors import InputError
 
 ALPHA = 1e-6
 RESOLUTION = 0.005
+# On a quiet host the test resolves what the CPU itself does with data, such as predicting store
+# forwarding, in code that the deterministic engines find clean. Those effects stay below this.
+HARDWARE_FLOOR = 40.0
 
 
 @dataclass(frozen=True)
@@ -43,10 +46,16 @@ class Criteria:
     alpha: float = ALPHA
     resolution: float = RESOLUTION  # the share of a call within which a pass bounds the shift
     tolerance: Tolerance | None = None
+    floor: float = 0  # ticks that are accepted when the user gives no tolerance
+
+    def accepted_ticks(self, call_ticks: float) -> float:
+        return self.floor if self.tolerance is None else self.tolerance.ticks(call_ticks)
 
     def passing_ticks(self, call_ticks: float) -> float:
         """A tolerance is the user's own threshold, so it replaces the resolution."""
-        return self.tolerance.ticks(call_ticks) if self.tolerance else self.resolution * call_ticks
+        if self.tolerance:
+            return self.tolerance.ticks(call_ticks)
+        return max(self.resolution * call_ticks, 2 * self.floor)
 
     def shared_by(self, classes: int) -> "Criteria":
         """The criteria for each of several classes, so that α holds for all of them together."""

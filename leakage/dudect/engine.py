@@ -1,6 +1,7 @@
 """The `dudect` engine: samples until a class alarms or the budget ends, beside two controls."""
 
 import contextlib
+import dataclasses
 import math
 import shlex
 from collections.abc import Iterator, Sequence
@@ -14,9 +15,8 @@ from ctexp.harness import host, samples, toolchain
 from ctexp.harness.build import Build
 from ctexp.harness.child import Child
 from ctexp.harness.engine import Answer, Question, make_cell
-from ctexp.harness.errors import UnsupportedSize
 from ctexp.harness.results import Cell, Comparison, Finding, Role, Verdict
-from ctexp.leakage.claims import acceptance, leak_cell
+from ctexp.leakage.claims import acceptance, leak_cell, require_secret_bits
 from ctexp.leakage.dudect import judge
 from ctexp.leakage.dudect.classes import Inputs
 from ctexp.leakage.dudect.criteria import Criteria
@@ -117,7 +117,7 @@ class _Trial:
 
     def confirms(self, alarm: Comparison) -> bool:
         """Says whether the class alarms again, on fresh samples in a fresh process."""
-        criteria = Criteria(_CONTROL.alpha, tolerance=self.criteria.tolerance)
+        criteria = dataclasses.replace(self.criteria, alpha=_CONTROL.alpha)
         with _fresh_process(self.question, self.build) as (_, inputs, sampler):
             contest = Contest(alarm.name, inputs.fixed[alarm.name])
             enough = _CONFIRMATION_FACTOR * alarm.samples / 2
@@ -161,14 +161,13 @@ def _decide(trial: _Trial, comparisons: list[Comparison]) -> tuple[Verdict, str,
 
 def _with_options(cell: Cell, criteria: Criteria, budget: Budget) -> Cell:
     options = ["--budget", f"{math.ceil(budget.limit)}"]
-    options += ["--tolerance", str(criteria.tolerance)] if criteria.tolerance else []
+    options += ["--tolerance", str(criteria.tolerance)] if criteria.tolerance is not None else []
     cell.again = f"{cell.again} {shlex.join(options)}"
     return cell
 
 
 def dudect(question: Question, build: Build, criteria: Criteria, budget: Budget) -> Answer:
-    if question.secret == "modulus" and question.bits == 2:
-        raise UnsupportedSize("A modulus of 2 bits has no secret bit.")
+    require_secret_bits(question)
     trial = _Trial(question, build, criteria, budget)
     contests: list[tuple[Contest, Role, Criteria]] = [
         *((contest, "class", trial.each) for contest in trial.classes),
@@ -185,7 +184,8 @@ def dudect(question: Question, build: Build, criteria: Criteria, budget: Budget)
         comparisons.append(comparison)
 
     verdict, reason, findings = _decide(trial, comparisons)
-    details = judge.cell_details(comparisons, criteria) | {"notes": trial.notes}
+    notes = trial.notes + judge.accepted_shifts(comparisons[:-2])
+    details = judge.cell_details(comparisons, criteria) | {"notes": notes}
     if findings:
         cell = leak_cell(question, build, reason, findings, **details)
         cell.verdict = verdict

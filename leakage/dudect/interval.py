@@ -55,7 +55,8 @@ class ShiftSequence:
                 parts.append((weight[block] * x / np.sqrt(x * x + width_squared[block])).sum())
             return float(sum(parts))
 
-        centre = float(np.median(difference[:: 1 + len(difference) // 100_000]))
+        sample = difference[:: 1 + len(difference) // 100_000]
+        centre = float(np.median(sample))
 
         def root(level: float) -> float:
             reach = self._step
@@ -66,4 +67,7 @@ class ShiftSequence:
                 optimize.brentq(lambda s: total(s) - level, *bracket, xtol=self._step / 200)
             )
 
-        return root(boundary) - _MARGIN * self._step, root(-boundary) + _MARGIN * self._step
+        # Without noise to dither it, the timer's rounding can hide a whole step.
+        rounded_away = np.count_nonzero(np.abs(sample - centre) < self._step / 2) > len(sample) / 2
+        margin = self._step * (1 if rounded_away else _MARGIN)
+        return root(boundary) - margin, root(-boundary) + margin

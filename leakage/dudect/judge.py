@@ -67,7 +67,7 @@ def compare(name: str, pairs: Pairs, criteria: Criteria, final: bool = True) -> 
     """
     alpha = criteria.alpha
     call = float(np.median(pairs.random[:: 1 + len(pairs) // 200_000]))
-    evidence = Evidence(pairs, criteria.tolerance.ticks(call) if criteria.tolerance else 0)
+    evidence = Evidence(pairs, criteria.accepted_ticks(call))
     alarm = evidence.first_alarm(alpha)
     row = np.array([len(evidence.looks) - 1 if alarm is None else alarm])
     by_test = evidence.by_test(row)
@@ -118,14 +118,18 @@ def _share(value: float, comparison: Comparison) -> str:
 
 def describe_bound(comparisons: Sequence[Comparison]) -> str:
     widest = max(comparisons, key=bound)
-    if widest.shift_ticks is None:
-        return "no bound on the difference yet"
     ticks = math.ceil(bound(widest)) if bound(widest) >= 10 else bound(widest)
     return f"no difference above {_ticks(ticks)} ticks ({_share(ticks, widest)})"
 
 
 def describe_pass(comparisons: Sequence[Comparison]) -> str:
     return f"The samples show {describe_bound(comparisons)}."
+
+
+def accepted_shifts(comparisons: Sequence[Comparison]) -> list[str]:
+    """Notes on the classes whose shift is real, but too small for an alarm."""
+    real = (c for c in comparisons if c.shift_ticks and c.shift_ticks[0] * c.shift_ticks[1] > 0)
+    return [f"{describe_alarm(c)}, which raised no alarm." for c in real if not c.alarm]
 
 
 def describe_alarm(comparison: Comparison) -> str:
@@ -147,6 +151,10 @@ def describe_shortfall(comparisons: Sequence[Comparison], criteria: Criteria) ->
     strongest = max(comparisons, key=lambda comparison: comparison.log10_evidence)
     if strongest.log10_evidence > _SUSPICIOUS * strongest.log10_threshold:
         return f'Class "{strongest.name}" looks different, but the evidence is short of an alarm'
+    if unbounded := [each for each in comparisons if each.shift_ticks is None]:
+        return (
+            f'Class "{unbounded[0].name}" has too few samples ({unbounded[0].samples}) for a bound'
+        )
     goal = _ticks(criteria.passing_ticks(strongest.call_ticks))
     return f"The samples give {describe_bound(comparisons)}, and a pass needs {goal} ticks"
 

@@ -1,6 +1,7 @@
 """Reads timing samples from CSV, as programs write it and as spreadsheets save it."""
 
 import csv
+import dataclasses
 import gzip
 import re
 import warnings
@@ -25,7 +26,10 @@ _HEAD_CHARACTERS = 1 << 18
 _HEAD_LINES = 100
 _SEPARATORS = (";", "\t", ",", "|")
 _NUMBER = re.compile(r"[-+]?[\d.,]*\d(?:[eE][-+]?\d+)?")
-_GROUPED = r"[1-9]\d{0,2}[.,]\d{3}"  # 313.135: a thousands separator, or a decimal mark?
+_GROUPED = re.compile(r"[1-9]\d{0,2}([.,]\d{3})+")
+_MAX_TIME = 1e18
+_ENOUGH_TO_TELL = 50
+_LABEL_VALUES = 16
 _EXPECTED = "columns named class and ticks, or one named column of times for each class"
 
 
@@ -50,6 +54,7 @@ class _Header:
     line: int  # counted from 1
     separator: str
     names: list[str]
+    decimal: str = "."
 
     def position(self, name: str) -> int | None:
         lower = [each.lower() for each in self.names]
@@ -104,15 +109,37 @@ def _numbers(path: Path, header: _Header, column: "pd.Series[Any]", name: str) -
     if pd.api.types.is_numeric_dtype(column):
         values = column.to_numpy(np.float64)
     else:
-        text = column.astype(str).str.strip()
-        if text.str.fullmatch(_GROUPED).all() or (header.separator == "," and "," in text.iloc[0]):
-            raise refuse(text.notna().to_numpy(), "may have a thousands separator: save it without")
-        if header.separator != ",":
-            text = text.str.replace(",", ".")
+        text = column.astype(str).str.strip().str.replace(header.decimal, ".")
         values = pd.to_numeric(text, errors="coerce").to_numpy(np.float64)
-    if not (valid := np.isfinite(values) & (values >= 0)).all():
-        raise refuse(~valid, "is not a time: it needs a plain number, 0 or more")
+    if not (valid := (values >= 0) & (values < _MAX_TIME)).all():
+        raise refuse(~valid, "is not a time: a number from 0 to 1e18, without thousands separators")
+    if len(values) >= _ENOUGH_TO_TELL:
+        rises, falls = (values[1:] > values[:-1]).any(), (values[1:] < values[:-1]).any()
+        if rises != falls:
+            raise InputError(
+                f"{path}: column {name} is sorted. It needs durations in the order of measurement."
+            )
+        if 2 * np.count_nonzero(values) <= len(values) or not rises:
+            raise InputError(
+                f"{path}: most samples in column {name} have the same time, so it holds labels or"
+                " the timer is too coarse."
+            )
     return values
+
+
+def _decimal_mark(path: Path, header: _Header, lines: list[str], columns: list[int]) -> str:
+    """Decides from the first rows. Commas and points both serve as thousands separators too."""
+    rows = [_split(line, header.separator) for line in lines[header.line : -1]]
+    marked = [row[i] for row in rows for i in columns if i < len(row) and re.search("[.,]", row[i])]
+    if header.separator == "," or not marked:
+        return "."
+    has_comma = any("," in value for value in marked)
+    if (has_comma or header.separator == ";") and all(map(_GROUPED.fullmatch, marked)):
+        raise InputError(
+            f'{path}: "{marked[0]}" may have a thousands separator or a decimal mark. Save the times'
+            " without thousands separators, or with another number of decimals."
+        )
+    return "," if has_comma else "."
 
 
 def _read_rows(path: Path, header: _Header, samples_per_row: int) -> pd.DataFrame:
@@ -127,6 +154,7 @@ def _read_rows(path: Path, header: _Header, samples_per_row: int) -> pd.DataFram
             file,
             sep=header.separator,
             header=None,
+            decimal=header.decimal,
             names=range(width + 1),  # a filled extra column shows a row that is too long
             nrows=limit + 1,
             skip_blank_lines=False,
@@ -137,6 +165,10 @@ def _read_rows(path: Path, header: _Header, samples_per_row: int) -> pd.DataFram
         )
     if len(rows) > limit:
         raise InputError(f"{path} has more than the limit of {MAX_SAMPLES:,} samples.")
+    for _, column in rows.select_dtypes(exclude="number").items():
+        if runaway := [value for value in column.unique() if "\n" in str(value)]:
+            line = header.line_of(rows, (column == runaway[0]).to_numpy())
+            raise InputError(f"{path}, line {line} opens a quote that runs over later rows.")
     if (extra := rows[width].notna()).any():
         line = header.line_of(rows, extra.to_numpy())
         raise InputError(f"{path}, line {line} has more fields than the header: a decimal comma?")
@@ -166,9 +198,12 @@ def _as_columns(path: Path, header: _Header) -> Columns:
         raise InputError(f"{path} needs {_EXPECTED}, and has {', '.join(header.names)[:200]}.")
     rows = _read_rows(path, header, len(named))
     times = {name: _numbers(path, header, rows[index], name) for name, index in named.items()}
+    medians = {name: float(np.median(values[:10_000])) or 1e-300 for name, values in times.items()}
     for name, values in times.items():
-        head = values[:10_000]
-        if (np.isin(head, range(10)).all() and head.min() <= 1) or (np.diff(head) == 1).all():
+        # Sizes and labels take a few values, far from the times beside them.
+        few = len(np.unique(values[:10_000])) <= min(_LABEL_VALUES, len(values) // 4)
+        apart = not any(0.5 <= medians[name] / m <= 2 for o, m in medians.items() if o != name)
+        if few and apart:
             raise InputError(
                 f"{path}: column {name} holds labels, not times. It needs {_EXPECTED}."
             )
@@ -179,8 +214,11 @@ def read_samples(path: Path) -> Series | Columns:
     require_file(path, MAX_FILE_BYTES)
     try:
         with _open(path) as file:
-            header = _find_header(path, file.read(_HEAD_CHARACTERS).split("\n")[:_HEAD_LINES])
+            lines = file.read(_HEAD_CHARACTERS).split("\n")
+        header = _find_header(path, lines[:_HEAD_LINES])
         classes, ticks = header.position("class"), header.position("ticks")
+        timed = list(range(len(header.names))) if ticks is None else [ticks]
+        header = dataclasses.replace(header, decimal=_decimal_mark(path, header, lines, timed))
         if classes is None or ticks is None:
             return _as_columns(path, header)
         lower = [name.lower() for name in header.names]

@@ -1,0 +1,113 @@
+/* Replaces malloc in the traced process, so that the heap's history leaves no mark on a trace.
+ *
+ * The C library's allocator still does the work, but untraced. Every block gets pages of its own
+ * and the same offset in the first, and the tool renames those pages. The offset is the least that
+ * malloc promises, so a table that only happens to be aligned natively is not aligned here.
+ */
+#include "protocol.h"
+
+#include <errno.h>
+#include <stddef.h>
+#include <stdint.h>
+#include <string.h>
+
+/* NOLINTBEGIN(*reserved-identifier,cert-dcl*): glibc's names for its own allocator */
+void *__libc_memalign(size_t alignment, size_t size);
+void __libc_free(void *block);
+/* NOLINTEND(*reserved-identifier,cert-dcl*) */
+
+enum { PAGE = 4096 };
+
+/* Lies just before each block. */
+typedef struct {
+    size_t size, offset;
+} header;
+
+static size_t whole_pages(header h) {
+    return (h.offset + h.size + PAGE) / PAGE * PAGE;
+}
+
+static header header_of(const void *block) {
+    return ((const header *)block)[-1];
+}
+
+static void *take(size_t size, size_t alignment) {
+    header h = {size, alignment > sizeof h ? alignment : sizeof h};
+    if (size > SIZE_MAX / 4 || alignment > SIZE_MAX / 4) {
+        return NULL;
+    }
+    char *pages = __libc_memalign(h.offset > PAGE ? h.offset : PAGE, whole_pages(h));
+    if (pages == NULL) {
+        return NULL;
+    }
+    VALGRIND_DO_CLIENT_REQUEST_STMT(TRACE_ALLOCATED, pages, whole_pages(h), 0, 0, 0);
+    memcpy(pages + h.offset - sizeof h, &h, sizeof h);
+    return pages + h.offset;
+}
+
+static void give_back(void *block) {
+    char *pages = (char *)block - header_of(block).offset;
+    VALGRIND_DO_CLIENT_REQUEST_STMT(TRACE_FREED, pages, whole_pages(header_of(block)), 0, 0, 0);
+    __libc_free(pages);
+}
+
+/* Returns a zeroed block that starts with the contents of `old`, and frees `old`. Either step may
+ * be absent: `old` may be NULL, and an alignment of 0 only frees. */
+__attribute__((noinline)) static void *exchange(void *old, size_t size, size_t alignment) {
+    VALGRIND_DO_CLIENT_REQUEST_STMT(TRACE_PAUSE, 0, 0, 0, 0, 0);
+    void *block = alignment != 0 ? take(size, alignment) : NULL;
+    if (block != NULL) {
+        memset(block, 0, size);
+    }
+    if (block != NULL && old != NULL) {
+        memcpy(block, old, size < header_of(old).size ? size : header_of(old).size);
+    }
+    if (old != NULL && (block != NULL || alignment == 0)) {
+        give_back(old);
+    }
+    return block;
+}
+
+/* The compiler may duplicate the end of `exchange`, so tracing resumes out here. */
+static inline void *resumed(void *block) {
+    VALGRIND_DO_CLIENT_REQUEST_STMT(TRACE_RESUME, 0, 0, 0, 0, 0);
+    return block;
+}
+
+void *malloc(size_t size) {
+    return resumed(exchange(NULL, size, 1));
+}
+
+void *calloc(size_t count, size_t size) {
+    size_t total;
+    return __builtin_mul_overflow(count, size, &total) ? NULL : resumed(exchange(NULL, total, 1));
+}
+
+void *realloc(void *block, size_t size) {
+    return resumed(exchange(block, size, 1));
+}
+
+void free(void *block) {
+    (void)resumed(exchange(block, 0, 0));
+}
+
+void *aligned_alloc(size_t alignment, size_t size) {
+    return resumed(exchange(NULL, size, alignment));
+}
+
+void *memalign(size_t alignment, size_t size) {
+    return aligned_alloc(alignment, size);
+}
+
+void *valloc(size_t size) {
+    return aligned_alloc(PAGE, size);
+}
+
+int posix_memalign(void **block, size_t alignment, size_t size) {
+    *block = aligned_alloc(alignment, size);
+    return *block == NULL ? ENOMEM : 0;
+}
+
+size_t malloc_usable_size(void *block) {
+    return block == NULL ? 0 : header_of(block).size;
+}

@@ -1,0 +1,146 @@
+"""The `trace` engine: who can see a leak, and how many of the secret's bits they get."""
+
+import itertools
+import time
+from collections import Counter
+from typing import Any
+
+from ctexp.harness import host
+from ctexp.harness.build import Build
+from ctexp.harness.engine import Answer, Question, make_cell
+from ctexp.harness.errors import Misbehaved
+from ctexp.harness.inputs import other_lengths
+from ctexp.harness.numbers import Operands, seeded
+from ctexp.harness.results import OBSERVERS, Exposure, Secret
+from ctexp.leakage import valgrind
+from ctexp.leakage.claims import describe_findings, leak_cell, require_secret_bits
+from ctexp.leakage.trace import secrets, tracer
+from ctexp.leakage.trace.survey import Survey
+from ctexp.leakage.trace.tracer import Doubt, TooLong, Tracer
+
+EXACT_BITS = 512
+
+_SHORT_EXPONENT = 67
+_LONG_EVENTS = 20 << 20  # to spend on secrets with a full-length exponent
+_MIN_LONG_SECRETS = 3
+_CLEAN_SAMPLE = 4  # flips above EXACT_BITS while nothing has been found
+_AVX512_WARNING = (
+    " It chooses code by the CPU's features, and Valgrind has no AVX-512, so its native path may not"
+    " have been examined."
+)
+
+
+class _Examination:
+    def __init__(self, question: Question, secret: Secret, active: Tracer) -> None:
+        self._secret, self._bits, self._lanes = secret, question.bits, active.child.lanes
+        self._rng = seeded("trace", question.bits, question.seed)
+        self.survey = Survey(active)
+        self.tried = 0
+        self.notes: list[str] = []
+
+    def _draw(self, exponent_bits: int) -> Operands:
+        return secrets.reference(self._rng, self._bits, self._lanes, exponent_bits)
+
+    def _try_others(self, reference: Operands, most: int | None = None) -> None:
+        for operands in itertools.islice(secrets.others(self._rng, reference, self._secret), most):
+            self.survey.try_secret(operands)
+            self.tried += 1
+
+    def find(self) -> Operands:
+        """Returns the reference on which to flip bits.
+
+        Every edge case is tried with a short exponent, twice on one context. Other lengths get
+        two secrets each, and the full length as many as _LONG_EVENTS allows.
+        """
+        short = self._draw(_SHORT_EXPONENT)
+        events = self.survey.set_reference(short, calls=2).events
+        self._try_others(short)
+        found_short = [(f.function, f.kind) for f in self.survey.findings]
+
+        fitting = tracer.CAPACITY * 2 * _SHORT_EXPONENT // events
+        for length in other_lengths(self._bits):
+            if length <= fitting // 2:
+                self.survey.set_reference(other := self._draw(length))
+                self._try_others(other, 2)
+
+        length = min(self._bits, fitting)
+        while True:
+            try:
+                events = self.survey.set_reference(long := self._draw(length)).events
+                break
+            except TooLong:
+                if (length := length // 2) < _SHORT_EXPONENT:
+                    raise
+        if length < self._bits:
+            self.notes.append(
+                f"The exponent has {length} bits, because a longer trace would not fit."
+            )
+        self._try_others(long, max(_MIN_LONG_SECRETS, _LONG_EVENTS // events))
+
+        found_long = [(f.function, f.kind) for f in self.survey.findings]
+        if self._secret == "exponent" or found_long != found_short:
+            return long
+        # The exponent's length made no difference to this secret, so the cheap one will do.
+        self.survey.set_reference(short)
+        return short
+
+    def expose(self, reference: Operands, sample: int | None) -> dict[str, Any]:
+        """Flips bits one at a time. A finer observer also sees what a coarser one does."""
+        bits = secrets.secret_bits(reference, self._secret)
+        chosen = list(bits)
+        if sample is not None and len(bits) > EXACT_BITS:
+            cheap = reference.exponent_bits <= _SHORT_EXPONENT
+            size = sample if self.survey.findings or cheap else _CLEAN_SAMPLE
+            chosen = self._rng.sample(chosen, min(size, len(bits)))
+        changed: Counter[str] = Counter()
+        for bit in chosen:
+            kinds = self.survey.try_secret(secrets.flipped(reference, self._secret, bit))
+            changed.update(o for i, o in enumerate(OBSERVERS) if kinds & set(OBSERVERS[: i + 1]))
+        self.survey.confirm_steady()
+        self.tried += len(chosen)
+        return {
+            "exposed_bits": {o: round(changed[o] * len(bits) / len(chosen)) for o in OBSERVERS},
+            "exposure": Exposure(
+                secret_bits=len(bits),
+                flipped=len(chosen),
+                exact=len(chosen) == len(bits),
+                exponent_bits=reference.exponent_bits,
+            ),
+        }
+
+
+def trace(question: Question, build: Build, sample: int | None = 32) -> Answer:
+    """`sample` is how many bits to flip above EXACT_BITS; None flips all."""
+    secret = require_secret_bits(question)
+    start = time.monotonic()
+    with tracer.start(build, question.bits) as active:
+        if not active.control_is_seen():
+            raise Misbehaved("The tracer missed a planted leak")
+        examination = _Examination(question, secret, active)
+        try:
+            reference = examination.find()
+            found = time.monotonic()
+            details = examination.expose(reference, sample)
+        except Doubt as doubt:
+            return Answer(make_cell(question, build.info, "inconclusive", str(doubt)))
+        hidden = any(name.startswith(("avx512", "avx_ifma")) for name in host.cpu_features())
+        dispatches = hidden and valgrind.dispatches_at_run_time(active.memory().libraries())
+        details["notes"] = examination.notes + active.child.notes()
+    details["seconds"] = {
+        "findings": round(found - start, 2),
+        "exposed_bits": round(time.monotonic() - found, 2),
+    }
+
+    survey, warning = examination.survey, _AVX512_WARNING if dispatches else ""
+    lost = "Two traces could not be realigned, so the rest of that call went unexamined."
+    if survey.findings:
+        reason = describe_findings(survey.findings, secret) + warning
+        doubt_left = lost if survey.lost else None
+        return Answer(leak_cell(question, build, reason, survey.findings, doubt_left, **details))
+    if survey.lost:
+        return Answer(make_cell(question, build.info, "inconclusive", lost))
+    reason = (
+        f"No branch, address or division differed over {examination.tried} values of the"
+        f" {secret}.{warning}"
+    )
+    return Answer(make_cell(question, build.info, "pass", reason, **details))

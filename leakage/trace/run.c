@@ -1,0 +1,69 @@
+/* Runs under the tool in tool/, and makes the calls that leakage/trace/tracer.py asks for. */
+#include "driver.h"
+#include "protocol.h"
+
+#include <string.h>
+
+enum { KEEP, COMPARE, DESCRIBE, ACCESSES, CONTROL };
+enum { BUFFER_BYTES = 4 << 20 };
+
+static void *buffer;
+
+static void relay(unsigned request, size_t capacity, uint64_t first, uint64_t second) {
+    size_t size = VALGRIND_DO_CLIENT_REQUEST_EXPR(0, request, buffer, capacity, first, second, 0);
+    driver_reply(buffer, size);
+}
+
+__attribute__((noinline)) static void trace_calls(const subject *s, const operands *o,
+                                                  uint64_t calls) {
+    int status = 0;
+    VALGRIND_DO_CLIENT_REQUEST_STMT(TRACE_START, 0, 0, 0, 0, 0);
+    driver_require_success(s->impl->prepare(o->context, o->modulus, s->bits), "prepare");
+    for (uint64_t i = 0; i < calls; i++) {
+        status |= s->impl->modexp(o->context, o->result, o->base, o->exponent, o->exponent_bits);
+    }
+    if (s->impl->release != NULL) {
+        s->impl->release(o->context);
+    }
+    VALGRIND_DO_CLIENT_REQUEST_STMT(TRACE_STOP, 0, 0, 0, 0, 0);
+    driver_require_success(status, "modexp");
+}
+
+/* The control: a branch on `bit`, then one leak of every other kind, which only a tool that
+ * realigns can find. Nothing uses the loads. */
+__attribute__((noinline)) static void trace_planted_leaks(uint64_t bit) {
+    static _Alignas(4096) unsigned char table[2 * 4096];
+    VALGRIND_DO_CLIENT_REQUEST_STMT(TRACE_START, 0, 0, 0, 0, 0);
+    __asm__ volatile("test %0, %0; jz 1f; movb (%1), %%al; 1:\n"
+                     "movb (%1,%0), %%al; movb (%1,%0,4), %%al\n"
+                     "prefetcht0 (%1,%2); movb (%1,%3), %%al\n"
+                     "mov %0, %%rax; xor %%edx, %%edx; div %1"
+                     :
+                     : "r"(bit), "r"(table), "r"(bit * 64), "r"(bit * 4096)
+                     : "rax", "rdx", "cc");
+    VALGRIND_DO_CLIENT_REQUEST_STMT(TRACE_STOP, 0, 0, 0, 0, 0);
+}
+
+int main(int argc, char **argv) {
+    VALGRIND_DO_CLIENT_REQUEST_STMT(TRACE_SHOW_HOST, 0, 0, 0, 0, 0);
+    const subject s = driver_start(argc, argv);
+    operands o = operands_allocate(&s);
+    buffer = driver_allocate(BUFFER_BYTES);
+    for (;;) {
+        uint64_t request = driver_read_word(), argument = driver_read_word();
+        if (request == DESCRIBE) {
+            relay(TRACE_DESCRIBE, BUFFER_BYTES, argument, 0);
+        } else if (request == ACCESSES) {
+            relay(TRACE_ACCESSES, BUFFER_BYTES / 8, argument, driver_read_word());
+        } else if (request == CONTROL) {
+            trace_planted_leaks(argument);
+            relay(argument ? TRACE_COMPARE : TRACE_KEEP, BUFFER_BYTES, 0, 0);
+        } else {
+            operands_read(&s, &o);
+            memset(o.context, 0, s.context_size);
+            trace_calls(&s, &o, argument);
+            relay(request == KEEP ? TRACE_KEEP : TRACE_COMPARE, BUFFER_BYTES, 0, 0);
+            driver_reply(o.result, subject_bytes(&s, s.bits));
+        }
+    }
+}

@@ -1,0 +1,126 @@
+"""Collects one finding for each instruction that differs, and makes sure that the secret did it."""
+
+from collections.abc import Hashable
+from dataclasses import dataclass
+
+from ctexp.harness.numbers import Operands
+from ctexp.harness.results import SECRETS, Finding, Kind, TablePicture, Witness
+from ctexp.leakage.sites import blamed_entry, finding_at
+from ctexp.leakage.trace import secrets
+from ctexp.leakage.trace.tracer import KINDS, Difference, Doubt, Outcome, Tracer
+
+_ADDRESS_KINDS = KINDS[1:-1]
+_PICTURES = 3
+_PICTURE_ACCESSES = 128
+_ATTEMPTS = 3
+
+
+@dataclass(frozen=True)
+class _Site:
+    identity: Hashable
+    finding: Finding
+
+
+def _picture(first: list[int], second: list[int]) -> TablePicture | None:
+    """The accesses around the first difference, as offsets from the lowest line that they touch."""
+    pairs = enumerate(zip(first, second, strict=False))
+    differs = next((index for index, (a, b) in pairs if a != b), None)
+    if differs is None:
+        return None
+    start = max(0, differs - _PICTURE_ACCESSES // 8)
+    shown = [side[start : start + _PICTURE_ACCESSES] for side in (first, second)]
+    origin = min(map(min, shown)) // 64 * 64
+    return TablePicture(first_access=start, offsets=[[a - origin for a in side] for side in shown])
+
+
+class Survey:
+    def __init__(self, tracer: Tracer) -> None:
+        self._tracer = tracer
+        self._sites: dict[Difference, _Site] = {}
+        self._found: dict[Hashable, Finding] = {}
+        self._pictured: set[str] = set()
+        self._reference: tuple[Operands, int]
+        self.lost = False
+
+    @property
+    def findings(self) -> list[Finding]:
+        return sorted(self._found.values(), key=lambda finding: KINDS.index(finding.kind))
+
+    def set_reference(self, operands: Operands, calls: int = 1) -> Outcome:
+        """Traces until two runs in a row agree, which one-time initialisation may delay."""
+        self._reference = operands, calls
+        for _ in range(_ATTEMPTS):
+            self._tracer.keep(operands, calls)
+            if (outcome := self._tracer.compare(operands, calls)).same:
+                if not operands.gives(outcome.result):
+                    raise Doubt(
+                        "Its results are wrong under Valgrind, unlike those it gives natively."
+                    )
+                return outcome
+        raise self._unsteady(outcome, "between two runs on the same input")
+
+    def try_secret(self, operands: Operands) -> set[Kind]:
+        """Returns the kinds of difference from the reference, and records the new sites.
+
+        A new site counts only if the reference still repeats, and the site then differs again.
+        """
+        reference, calls = self._reference
+        outcome = self._tracer.compare(operands, calls)
+        if self._news(outcome) or not (outcome.aligned or self.lost):
+            if not self._tracer.compare(reference, calls).same:
+                self.set_reference(reference, calls)  # This secret may have set something up.
+                self._tracer.compare(operands, calls)
+                if not (again := self._tracer.compare(reference, calls)).same:
+                    raise self._unsteady(again, "on the same input, depending on earlier calls")
+            outcome = self._tracer.compare(operands, calls)
+            for difference in self._news(outcome):
+                self._record(difference, operands)
+            self.lost |= not outcome.aligned
+        return {d.kind for d in outcome.differences} | (set() if outcome.aligned else {"branch"})
+
+    def confirm_steady(self) -> None:
+        """Code that changes its ways after many calls would otherwise be blamed on a secret."""
+        if self._found and not (outcome := self._tracer.compare(*self._reference)).same:
+            raise self._unsteady(outcome, "on the same input, depending on earlier calls")
+
+    def _unsteady(self, outcome: Outcome, when: str) -> Doubt:
+        where = "Its trace"
+        if outcome.differences:
+            found = self._site(outcome.differences[0]).finding
+            what = "An address" if found.kind in _ADDRESS_KINDS else f"A {found.kind}"
+            where = f"{what} in {found.function}" + (f" at line {found.line}" if found.line else "")
+        return Doubt(f"{where} differs {when}, so no difference can be put down to the secret.")
+
+    def _site(self, difference: Difference) -> _Site:
+        if difference not in self._sites:
+            stack, driver = self._tracer.describe(difference.stack), self._tracer.driver
+            group = "address" if difference.kind in _ADDRESS_KINDS else difference.kind
+            identity = (blamed_entry(stack, driver).place or difference.stack[0], group)
+            self._sites[difference] = _Site(identity, finding_at(difference.kind, stack, driver))
+        return self._sites[difference]
+
+    def _is_news(self, difference: Difference) -> bool:
+        known = self._found.get(self._site(difference).identity)
+        return known is None or KINDS.index(difference.kind) < KINDS.index(known.kind)
+
+    def _news(self, outcome: Outcome) -> list[Difference]:
+        return list(filter(self._is_news, outcome.differences))
+
+    def _record(self, difference: Difference, operands: Operands) -> None:
+        if not self._is_news(difference):  # the same instruction, through another caller
+            return
+        site, reference = self._site(difference), self._reference[0]
+        finding = site.finding
+        finding.witness = Witness(
+            exponent_bits=reference.exponent_bits,
+            inputs=[
+                {name: [hex(v) for v in secrets.values(each, name)] for name in SECRETS}
+                for each in (reference, operands)
+            ],
+        )
+        earlier = self._found.get(site.identity)
+        room = len(self._pictured) < _PICTURES and finding.function not in self._pictured
+        if difference.kind in _ADDRESS_KINDS and (room or (earlier and earlier.picture)):
+            finding.picture = _picture(*self._tracer.accesses(difference.stack[0]))
+            self._pictured.add(finding.function)
+        self._found[site.identity] = finding

@@ -1,0 +1,113 @@
+/* Gives heap blocks addresses that do not depend on what else was allocated.
+ *
+ * A block is known by the call stack that allocated it, and by its rank among this run's live
+ * blocks from that stack. Each such identity has a range of its own above every real address.
+ * Blocks start on a page and share none, so only page numbers are replaced.
+ */
+#include "tool.h"
+
+#include "pub_tool_hashtable.h"
+#include "pub_tool_stacktrace.h"
+
+enum { PAGE_BITS = 12, STACK_DEPTH = 12 };
+#define FIRST_RENAMED_PAGE (1UL << (VALUE_BITS - 1 - PAGE_BITS))
+#define PAGES_PER_IDENTITY 1024UL /* a larger block overlaps the next identity, harmlessly */
+
+typedef struct identity {
+    struct identity *next;
+    UWord key;
+    UWord first_page;
+    UInt taken_in_run;
+} identity;
+
+typedef struct page {
+    struct page *next;
+    UWord key; /* the real page number */
+    UWord renamed;
+    identity *owner;
+    UInt run;
+} page;
+
+static VgHashTable *identities, *pages;
+static UWord next_page = FIRST_RENAMED_PAGE, lowest = ~0UL, highest;
+static UInt run = 1;
+
+void heap_init(void) {
+    identities = VG_(HT_construct)("ctexp.identities");
+    pages = VG_(HT_construct)("ctexp.pages");
+}
+
+void heap_new_run(void) {
+    run++;
+}
+
+static UWord mix(UWord hash, UWord value) {
+    hash = (hash ^ value) * 0x9E3779B97F4A7C15UL;
+    return hash ^ hash >> 29;
+}
+
+static identity *take_identity(ThreadId thread) {
+    Addr stack[STACK_DEPTH];
+    UInt depth = VG_(get_StackTrace)(thread, stack, STACK_DEPTH, NULL, NULL, 0);
+    UWord key = 0;
+    for (UInt i = 0; i < depth; i++) {
+        key = mix(key, stack[i]);
+    }
+    identity *found;
+    while ((found = VG_(HT_lookup)(identities, key)) != NULL && found->taken_in_run == run) {
+        key = mix(key, 1); /* the next rank */
+    }
+    if (found == NULL) {
+        found = VG_(malloc)("ctexp.identity", sizeof *found);
+        *found = (identity){.key = key, .first_page = next_page};
+        next_page = FIRST_RENAMED_PAGE + (next_page + PAGES_PER_IDENTITY) % FIRST_RENAMED_PAGE;
+        VG_(HT_add_node)(identities, found);
+    }
+    found->taken_in_run = run;
+    return found;
+}
+
+void heap_add(ThreadId thread, Addr start, SizeT size) {
+    heap_remove(start, size);
+    identity *owner = take_identity(thread);
+    UWord first = start >> PAGE_BITS, last = (start + size - 1) >> PAGE_BITS;
+    for (UWord number = first; number <= last; number++) {
+        page *p = VG_(malloc)("ctexp.page", sizeof *p);
+        *p = (page){NULL, number, owner->first_page + number - first, owner, run};
+        VG_(HT_add_node)(pages, p);
+    }
+    lowest = first < lowest ? first : lowest;
+    highest = last > highest ? last : highest;
+}
+
+void heap_remove(Addr start, SizeT size) {
+    record_settle();
+    for (UWord number = start >> PAGE_BITS; number <= (start + size - 1) >> PAGE_BITS; number++) {
+        page *p = VG_(HT_remove)(pages, number);
+        if (p != NULL) {
+            if (p->run == run) {
+                p->owner->taken_in_run = 0;
+            }
+            VG_(free)(p);
+        }
+    }
+}
+
+void heap_rename(event *from, const event *to) {
+    if (VG_(HT_count_nodes)(pages) == 0) {
+        return;
+    }
+    const page *p = NULL;
+    for (event *e = from; e < to; e++) {
+        UWord number = (*e & VALUE_MASK) >> PAGE_BITS;
+        if (number < lowest || number > highest || site_of(*e)->kind != SITE_ACCESS) {
+            continue;
+        }
+        if (p == NULL || p->key != number) {
+            p = VG_(HT_lookup)(pages, number);
+        }
+        if (p != NULL) {
+            *e ^= ((number ^ p->renamed) << PAGE_BITS) & VALUE_MASK;
+        }
+    }
+}

@@ -1,0 +1,62 @@
+"""Builds the Valgrind tool against the installed Valgrind."""
+
+import contextlib
+import shlex
+import tempfile
+from collections.abc import Iterator
+from pathlib import Path
+
+from ctexp.harness import host
+from ctexp.harness.errors import Unavailable
+from ctexp.harness.files import ROOT
+from ctexp.harness.toolchain import BuildFailed, Compiler, default_compiler, run_tool
+
+NAME = "ctexp-trace"
+
+_SOURCES = ROOT / "leakage" / "trace" / "tool"
+_PRELOAD = "vgpreload_core-amd64-linux.so"
+# As Valgrind builds its own tools: no C library, and a fixed address away from the client's.
+_COMPILE = shlex.split(
+    "-O2 -fno-stack-protector -fno-builtin -fno-strict-aliasing -fno-pie -U_FORTIFY_SOURCE"
+    " -DVGA_amd64=1 -DVGO_linux=1 -DVGP_amd64_linux=1 -DVGPV_amd64_linux_vanilla=1"
+)
+_LINK = shlex.split("-static -no-pie -nodefaultlibs -nostartfiles -u _start -Wl,--build-id=none")
+
+
+def _ask(option: str) -> list[str]:
+    return shlex.split(
+        run_tool([host.require_tool("pkg-config"), option, "valgrind"], "pkg-config")
+    )
+
+
+def _build() -> tuple[Path, Path]:
+    """Returns the tool, and the folder of Valgrind's own tools."""
+    compiler = Compiler(default_compiler())
+    flags = _COMPILE + _ask("--cflags")
+    objects = [compiler.compile(source, flags).path for source in sorted(_SOURCES.glob("*.c"))]
+    (address,), (prefix,), (libdir,) = (
+        _ask(f"--variable={name}") for name in ("valt_load_address", "prefix", "libdir")
+    )
+    libraries = [*_ask("--libs"), "-lgcc-sup-amd64-linux"]
+    tool = compiler.link(NAME, [*objects, *_LINK, f"-Wl,-Ttext-segment={address}", *libraries])
+    for folder in (Path(prefix, "libexec", "valgrind"), Path(libdir, "valgrind")):
+        if (folder / _PRELOAD).exists():
+            return tool, folder
+    raise BuildFailed(f"{_PRELOAD} is not under {prefix}.")
+
+
+@contextlib.contextmanager
+def tool_folder() -> Iterator[Path]:
+    """Yields a folder for VALGRIND_LIB. It is temporary because its path may hold no space."""
+    try:
+        tool, theirs = _build()
+    except BuildFailed as failure:
+        raise Unavailable(
+            "The tracer needs Valgrind's headers and archives (Debian's valgrind has them):"
+            f" {' '.join(str(failure).split())[:300]}"
+        ) from None
+    with tempfile.TemporaryDirectory(prefix="ctexp-") as name:
+        folder = Path(name)
+        (folder / f"{NAME}-amd64-linux").symlink_to(tool)
+        (folder / _PRELOAD).symlink_to(theirs / _PRELOAD)
+        yield folder
