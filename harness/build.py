@@ -1,12 +1,13 @@
 """Turns an implementation, a compiler and a level into the shared object that engines examine."""
 
+import re
 import shlex
 import shutil
 from dataclasses import dataclass
 from pathlib import Path
 
 from ctexp.harness import host
-from ctexp.harness.cache import sha256
+from ctexp.harness.cache import cached, sha256
 from ctexp.harness.errors import Unavailable
 from ctexp.harness.files import ROOT
 from ctexp.harness.manifest import BUILT_IN, Implementation
@@ -20,6 +21,18 @@ LIBRARY = BUILT_IN / "lib"
 _COMMON_FLAGS = ["-gdwarf-4", "-fPIC", "-fvisibility=hidden"]
 _INCLUDES = [f"-I{ROOT}/harness/include", f"-I{BUILT_IN}"]
 _LINK_FLAGS = ["-shared", "-Wl,-z,defs,-z,now,-z,noexecstack,-Bsymbolic,--exclude-libs,ALL"]
+
+# Debian compiles archives for executables, so they reach glibc's variables by relative addresses,
+# which cannot point out of a shared object. Private stand-ins make them linkable.
+_STAND_INS = """\
+extern char _IO_2_1_stdin_[], _IO_2_1_stdout_[], _IO_2_1_stderr_[];
+void *stdin = _IO_2_1_stdin_, *stdout = _IO_2_1_stdout_, *stderr = _IO_2_1_stderr_;
+char __libc_single_threaded = 0; /* "There may be threads" is always safe. */
+"""
+# GCC's and Clang's words for it, and then the quoted line, which tells <library.h> from "own.h".
+_MISSING_HEADER = re.compile(
+    r"fatal error: '?([^\s:']+)(?:: No such file|' file not found).*\n.*<\1>"
+)
 
 
 @dataclass(frozen=True, eq=False)
@@ -78,6 +91,11 @@ def _pkg_config(name: str, option: str) -> list[str] | None:
         return None
 
 
+def _missing(what: str, package: str | None) -> Unavailable:
+    advice = f": sudo apt-get install {package}" if package else "."
+    return Unavailable(f"{what} is missing{advice}")
+
+
 def _find_libraries(target: Target, folder: Path) -> tuple[list[str], list[str]]:
     """Returns the compiler's and the linker's flags for the manifest's `libs`."""
     manifest = target.impl.manifest
@@ -91,11 +109,16 @@ def _find_libraries(target: Target, folder: Path) -> tuple[list[str], list[str]]
         try:
             Compiler(target.cc).link("probe.so", ["-shared", *search, *link_flags], folder)
         except BuildFailed:
-            advice = f": sudo apt-get install {manifest.package}" if manifest.package else "."
-            raise Unavailable(
-                f"The library {', '.join(manifest.libs)} is missing{advice}"
-            ) from None
+            raise _missing(f"The library {', '.join(manifest.libs)}", manifest.package) from None
     return compile_flags, link_flags
+
+
+def _stand_ins(compiler: Compiler) -> Path:
+    def make(output: Path) -> list[Path]:
+        output.write_text(_STAND_INS)
+        return []
+
+    return compiler.compile(cached("stand_ins.c", _STAND_INS, make).path, _COMMON_FLAGS).path
 
 
 def _library_archive(target: Target) -> Path:
@@ -125,7 +148,12 @@ def build(target: Target) -> Build:
     sources = impl.sources()
     library_cflags, libraries = _find_libraries(target, folder)
     flags = target.flags + _INCLUDES + library_cflags
-    objects = [compiler.compile(source, flags, folder) for source in sources]
+    try:
+        objects = [compiler.compile(source, flags, folder) for source in sources]
+    except BuildFailed as failure:
+        if impl.manifest.package and (header := _MISSING_HEADER.search(str(failure))):
+            raise _missing(f"The header {header[1]}", impl.manifest.package) from None
+        raise
     uses_library = any(LIBRARY in file.resolve().parents for o in objects for file in o.inputs)
 
     arguments: list[str | Path] = [*_LINK_FLAGS, *(o.path for o in objects), *target.flags]
@@ -139,7 +167,8 @@ def build(target: Target) -> Build:
 
     if impl.manifest.static:
         try:
-            return link(["-Wl,-Bstatic", *libraries, "-Wl,-Bdynamic"])
+            stand_ins = str(_stand_ins(compiler))
+            return link([stand_ins, "-Wl,-Bstatic", *libraries, "-Wl,-Bdynamic"])
         except BuildFailed:
             pass  # There is no archive, or it is not position-independent.
     return link(libraries)
