@@ -16,7 +16,7 @@ from ctexp.harness import counters, host, samples, toolchain
 from ctexp.harness.build import Build
 from ctexp.harness.child import Child, words
 from ctexp.harness.engine import EXPECTED_FAILURES, Answer, Question, failure_cell, make_cell
-from ctexp.harness.errors import WrongResult
+from ctexp.harness.errors import UnsupportedSize, WrongResult
 from ctexp.harness.files import ROOT
 from ctexp.harness.numbers import Operands, random_operands, seeded
 from ctexp.harness.results import Counters, Speedup
@@ -26,7 +26,9 @@ RUNS = 5
 PAPER_WARM_UP, PAPER_CALLS = 25_000, 100_000
 PERCENTILE = 5
 
-_TIME_TOGETHER, _TIME_EACH, _OPEN_COUNTER, _FETCH_RESULT = range(4)
+_TIME_TOGETHER, _TIME_EACH, _OPEN_COUNTER, _FETCH_RESULT, _SELECT_KERNEL = range(5)
+_KERNEL_REPEATS = 64
+_NAME_BYTES = 64
 _TURN_SECONDS = 0.001
 _MAX_TURN_CALLS = 64
 _MIN_ROUNDS = 4
@@ -41,16 +43,37 @@ class Effort:
     interleaved_seconds: float
 
 
-class Stopwatch:
-    """A driver with a prepared context and one full-length input."""
+@dataclass(frozen=True)
+class Workload:
+    """What is timed. By default, `modexp` on a random full-length input."""
 
-    def __init__(self, child: Child, seed: int) -> None:
+    kernel: str | None = None  # one of the ABI's `kernels`
+    operands: Callable[[int], Operands] | None = None  # from the number of lanes
+
+
+MODEXP = Workload()
+
+
+class Stopwatch:
+    """A driver with a prepared context and one input."""
+
+    def __init__(self, child: Child, seed: int, workload: Workload = MODEXP) -> None:
         self.child = child
+        self.operations = child.lanes  # in one call
         bits = child.bits
-        self._operands: Operands = random_operands(seeded("bench", seed), bits, child.lanes, bits)
+        if workload.operands:
+            self._operands = workload.operands(child.lanes)
+        else:
+            self._operands = random_operands(seeded("bench", seed), bits, child.lanes, bits)
         child.send(self._operands.encode())
         self.call_seconds = 0.0
         self.time_each(0, 1)
+        if workload.kernel:
+            name = workload.kernel.encode().ljust(_NAME_BYTES, b"\0")
+            request = words(_SELECT_KERNEL, _KERNEL_REPEATS) + name
+            if child.ask(request, child.call_limit(1)) != words(1):
+                raise UnsupportedSize(f"It has no kernel named {workload.kernel}.")
+            self.operations *= _KERNEL_REPEATS
         self.call_seconds = self._wall_seconds(1)
         if self.call_seconds < _TURN_SECONDS:  # the round trip would swamp one call
             self.call_seconds = self._wall_seconds(16) / 16
@@ -102,17 +125,22 @@ class _Entrant:
 
     def ticks(self) -> list[NDArray[np.float64]]:
         """Ticks per exponentiation: for each run, an array of rounds by calls."""
-        return [np.array(run, dtype=np.float64) / self.counts["lanes"] for run in self.turns]
+        return [
+            np.array(run, dtype=np.float64) / self.counts["operations_per_call"]
+            for run in self.turns
+        ]
 
 
 def _choose_counts(watch: Stopwatch, effort: Effort) -> dict[str, int]:
-    warm_up, calls = PAPER_WARM_UP, PAPER_CALLS
+    repeats = watch.operations // watch.child.lanes
+    warm_up, calls = -(-PAPER_WARM_UP // repeats), -(-PAPER_CALLS // repeats)
     if effort.mean_seconds is not None:
         scale = min(1, effort.mean_seconds / (RUNS * (warm_up + calls) * watch.call_seconds))
         warm_up, calls = max(1, round(scale * warm_up)), max(1, round(scale * calls))
     turn = int(np.clip(_TURN_SECONDS / watch.call_seconds, 1, _MAX_TURN_CALLS))
     return {
         "lanes": watch.child.lanes,
+        "operations_per_call": watch.operations,
         "warm_up": warm_up,
         "calls": calls,
         "runs": RUNS,
@@ -123,18 +151,18 @@ def _choose_counts(watch: Stopwatch, effort: Effort) -> dict[str, int]:
 def _take_mean(entrant: _Entrant, watch: Stopwatch) -> None:
     source, events = counters.open_best(watch.open_counter)
     total, *readings = watch.time_together(entrant.counts["warm_up"], entrant.counts["calls"])
-    done = entrant.counts["calls"] * entrant.counts["lanes"]
+    done = entrant.counts["calls"] * entrant.counts["operations_per_call"]
     entrant.means.append((total / done, counters.summarise(source, events, readings, done)))
 
 
-def _run_once(entrants: Sequence[_Entrant], effort: Effort, run: int) -> None:
+def _run_once(entrants: Sequence[_Entrant], effort: Effort, workload: Workload, run: int) -> None:
     with contextlib.ExitStack() as stack:
         watches: list[tuple[_Entrant, Stopwatch]] = []
         for entrant in (entrant for entrant in entrants if entrant.failure is None):
             with entrant.guarded():
                 driver, question = toolchain.driver(DRIVER), entrant.question
                 child = Child(driver, entrant.build, question.bits, core=host.timing_core())
-                watch = Stopwatch(stack.enter_context(child), question.seed)
+                watch = Stopwatch(stack.enter_context(child), question.seed, workload)
                 entrant.counts = entrant.counts or _choose_counts(watch, effort)
                 _take_mean(entrant, watch)
                 entrant.turns.append([])
@@ -184,7 +212,7 @@ def speedup(
     return ratio, (min(float(low), ratio), max(float(high), ratio))
 
 
-def _answer(entrant: _Entrant, reference: _Entrant | None) -> Answer:
+def _answer(entrant: _Entrant, reference: _Entrant | None, kernel: str | None) -> Answer:
     question, info = entrant.question, entrant.build.info
     if entrant.failure is not None:
         return Answer(failure_cell(question, info, entrant.failure))
@@ -193,7 +221,7 @@ def _answer(entrant: _Entrant, reference: _Entrant | None) -> Answer:
         ratio, interval = speedup(entrant.ticks(), reference.ticks())
         compared = Speedup(reference=reference.build.impl.name, ratio=ratio, interval=interval)
     best_mean, events = min(entrant.means, key=lambda mean: mean[0])
-    ticks, name = _floor(entrant.ticks()), samples.file_name(question)
+    ticks, name = _floor(entrant.ticks()), samples.file_name(question, kernel or "")
     rows = (
         (run, number, call)
         for run, rounds in enumerate(entrant.turns)
@@ -204,7 +232,8 @@ def _answer(entrant: _Entrant, reference: _Entrant | None) -> Answer:
         question,
         info,
         "pass",
-        f"{ticks:,.0f} ticks per exponentiation.",
+        f"{ticks:,.0f} ticks per {kernel or 'exponentiation'}.",
+        kernel=kernel,
         ticks=ticks,
         ticks_min_of_5=best_mean,
         counts=entrant.counts | {"rounds": sum(map(len, entrant.turns))},
@@ -221,6 +250,7 @@ def bench(
     reference: Build | None,
     effort: Effort,
     on_run: Callable[[], None] = lambda: None,
+    workload: Workload = MODEXP,
 ) -> list[Answer]:
     """Answers questions of one size. The reference is timed too, whether asked about or not."""
     entrants = [_Entrant(question, build) for question, build in asked]
@@ -229,6 +259,6 @@ def bench(
         timed = _Entrant(asked[0][0], reference)
         entrants.append(timed)
     for run in range(RUNS):
-        _run_once(entrants, effort, run)
+        _run_once(entrants, effort, workload, run)
         on_run()
-    return [_answer(entrant, timed) for entrant in entrants[: len(asked)]]
+    return [_answer(entrant, timed, workload.kernel) for entrant in entrants[: len(asked)]]

@@ -81,6 +81,16 @@ class Exposure(Record):
     exponent_bits: int
 
 
+class OperationModel(Record):
+    """What the ops engine recorded. A sequence has a letter for each operation."""
+
+    claims: dict[Kind, bool] = Field(description="Whether the manifest claims to be free of each")
+    exponent_bits: int
+    sequences: list[str] = Field(description="For two exponents, possibly cut short")
+    harmless: list[list[int]] = Field(description="For each, the positions where a fault was lost")
+    revealed_bits: dict[Kind, int]
+
+
 class Finding(Frame):
     kind: Kind
     source: str | None = Field(None, description="The text of the source line")
@@ -169,6 +179,10 @@ class Cell(Record):
     speedup: Speedup | None = None
     counters: Counters | None = None
     samples_file: str | None = None
+    kernel: str | None = Field(None, description="Set if a kernel was timed in place of modexp")
+
+    # rsa, with the keys of bench
+    per_second: float | None = None
 
     # dudect
     max_t: float | None = None
@@ -182,6 +196,9 @@ class Cell(Record):
     exposed_bits: dict[Kind, int] | None = None
     exposure: Exposure | None = None
     seconds: dict[str, float] | None = None
+
+    # ops
+    ops: OperationModel | None = None
 
 
 class ImplInfo(Record):

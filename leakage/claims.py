@@ -83,3 +83,10 @@ def leak_cell(
     elif doubt:
         cell.notes.append(doubt)
     return cell
+
+
+def is_at_stake(cell: Cell) -> bool:
+    """Says whether anything that the cell's engine can find would break the cell's claim."""
+    if cell.claim is None:
+        return True
+    return "timing" not in ALLOWED[cell.claim] if cell.engine == "dudect" else cell.claim != "none"

@@ -74,13 +74,14 @@ def evaluate(
     asked = request.Request(
         targets=request.make_targets(manifest.resolve(impls or []), cc, opt),
         engines=request.choose_all("--engines", engines, request.ENGINES),
-        secrets=request.choose_all("--secrets", secrets, SECRETS),
+        secrets=None if secrets is None else request.choose_all("--secrets", secrets, SECRETS),
         bits=None if bits is None else request.parse_bits(bits),
         profile_name=request.choose("--profile", profile, list(PROFILES)),
         budget=budget,
         tolerance=None if tolerance is None else Tolerance.parse(tolerance),
         seed=entropy.randbelow(1_000_000) if seed is None else seed,
         vectors=vectors or [],
+        overview=not impls and engines is None,
     )
     output.require_writable(out)
     with ProgressBar() as progress:
@@ -198,6 +199,14 @@ def replay_recordings(
     from ctexp.scripts.replay import show_replay
 
     show_replay(folder, offsets, runs)
+
+
+@app.command("controls")
+def run_planted_controls() -> None:
+    """Run every planted leak through every engine, and print which catches which."""
+    from ctexp.scripts import controls
+
+    print(controls.as_markdown(controls.run_controls(controls.ENGINES, 512), controls.ENGINES))
 
 
 def main() -> None:

@@ -68,7 +68,7 @@ class Evaluation:
             self._check(pool)
             deterministic: dict[str, Engine] = {
                 "ctgrind": ctgrind,
-                "trace": functools.partial(trace, sample=self._request.profile.flips),
+                "trace": functools.partial(trace, flips=self._request.profile.flips),
             }
             for name, engine in deterministic.items():
                 runnable = self._runnable(name)

@@ -21,5 +21,6 @@ shellcheck scripts/*.sh .ci/run
 find "${folders[@]}" tests -name '*.[ch]' -print0 | xargs -0 clang-format --dry-run --Werror
 find "${folders[@]}" tests -name '*.c' -print0 |
     xargs -0 -P "$(nproc)" -I FILE clang-tidy --quiet FILE -- -Wall -Wextra -fno-caret-diagnostics \
-        -D_GNU_SOURCE -DCTEXP_KERNEL_ADX=1 -Iharness/include -Iharness/native -Iimpls
+        -D_GNU_SOURCE -DCTEXP_KERNEL_ADX=1 -Iharness/include -Iharness/native -Iimpls \
+        -isystem /usr/include/valgrind -DVGA_amd64=1 -DVGO_linux=1 -DVGP_amd64_linux=1
 echo "Lint passed."

@@ -14,7 +14,7 @@ from ctexp.harness.manifest import Implementation
 from ctexp.harness.numbers import MAX_BITS, MIN_BITS
 from ctexp.harness.results import Secret
 from ctexp.leakage.dudect.criteria import Tolerance
-from ctexp.scripts.profiles import PROFILES, Profile
+from ctexp.scripts.profiles import OVERVIEWS, PROFILES, Profile
 
 ENGINES = ("check", "bench", "dudect", "ctgrind", "trace")
 
@@ -71,23 +71,24 @@ def make_targets(impls: Sequence[Implementation], cc: str | None, opt: str | Non
 class Request:
     targets: Sequence[Target]
     engines: Sequence[str]
-    secrets: Sequence[Secret]
-    bits: Sequence[int] | None
-    profile_name: str
-    budget: float | None
-    tolerance: Tolerance | None
-    seed: int
-    vectors: Sequence[Path]
+    secrets: Sequence[Secret] | None = None
+    bits: Sequence[int] | None = None
+    profile_name: str = "standard"
+    budget: float | None = None
+    tolerance: Tolerance | None = None
+    seed: int = 0
+    vectors: Sequence[Path] = ()
+    overview: bool = False
 
     @property
     def profile(self) -> Profile:
-        return PROFILES[self.profile_name]
+        return (OVERVIEWS if self.overview else PROFILES)[self.profile_name]
 
     def sizes(self, engine: str) -> Sequence[int]:
         return (self.bits or self.profile.sizes[engine]) if engine in self.engines else ()
 
     def questions(self, engine: str, sizes: Sequence[int] | None = None) -> list[Question]:
-        secrets = [None] if engine in ("check", "bench") else self.secrets
+        secrets = [None] if engine in ("check", "bench") else self.secrets or self.profile.secrets
         return [
             Question(target, engine, bits, secret, self.seed)
             for bits in (self.sizes(engine) if sizes is None else sizes)

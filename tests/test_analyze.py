@@ -126,6 +126,8 @@ def test_few_samples_are_no_pass(judged, count):
         (as_csv(sorted(paired_rows(300))), "sorted within its classes"),
         (as_csv(((i, t) for i, (_, t) in enumerate(paired_rows(0))), "when,a"), "when is sorted"),
         (as_csv(((512 << c, t) for c, t in paired_rows(0)), "size,a"), "size holds labels"),
+        (CLEAN + "mean,150000\n", 'line 4002 is the only row of class "mean"'),
+        ("a,b\n5,n/a\n6,7\n", "line 2"),
         ("class,cycles\n0,5\n1,6\n", "and has class, cycles"),
         (CLEAN.replace("class,ticks", "group,time"), "column group .*holds labels"),
         (CLEAN.encode("utf-16"), "not UTF-8"),

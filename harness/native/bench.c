@@ -2,15 +2,32 @@
 #include "driver.h"
 
 #include <linux/perf_event.h>
+#include <string.h>
 #include <sys/ioctl.h>
 #include <sys/syscall.h>
 #include <unistd.h>
 
-enum { TIME_TOGETHER, TIME_EACH, OPEN_COUNTER, FETCH_RESULT };
-enum { MAX_COUNTERS = 8, MAX_TIMES = 1024 };
+enum { TIME_TOGETHER, TIME_EACH, OPEN_COUNTER, FETCH_RESULT, SELECT_KERNEL };
+enum { MAX_COUNTERS = 8, MAX_TIMES = 1024, NAME_BYTES = 64 };
 
 static int counters[MAX_COUNTERS];
 static size_t counter_count;
+
+/* Once one is selected, a call is `kernel_repeats` runs of it: one alone is too short to time. */
+static const ctexp_kernel *kernel;
+static uint64_t kernel_repeats;
+
+/* Replies with 1 if the implementation has a kernel of that name. */
+static void select_kernel(const subject *s) {
+    char name[NAME_BYTES + 1] = {0};
+    kernel_repeats = driver_read_word();
+    driver_read(name, NAME_BYTES);
+    for (const ctexp_kernel *k = s->impl->kernels; k != NULL && k->name != NULL; k++) {
+        kernel = strcmp(k->name, name) == 0 ? k : kernel;
+    }
+    const uint64_t found = kernel != NULL;
+    driver_reply(&found, sizeof found);
+}
 
 /* Replies with 1 if the host lets us count the event. */
 static void open_counter(void) {
@@ -34,6 +51,12 @@ static void control_counters(unsigned long request) {
 }
 
 static void call(const subject *s, const operands *o, uint64_t times) {
+    if (kernel != NULL) {
+        for (uint64_t i = times * kernel_repeats; i > 0; i--) {
+            kernel->run(o->context);
+        }
+        return;
+    }
     int status = 0;
     for (uint64_t i = 0; i < times; i++) {
         status |= s->impl->modexp(o->context, o->result, o->base, o->exponent, o->exponent_bits);
@@ -79,6 +102,8 @@ int main(int argc, char **argv) {
         uint64_t request = driver_read_word();
         if (request == OPEN_COUNTER) {
             open_counter();
+        } else if (request == SELECT_KERNEL) {
+            select_kernel(&s);
         } else if (request == FETCH_RESULT) {
             driver_reply(o.result, subject_bytes(&s, s.bits));
         } else {

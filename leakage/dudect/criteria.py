@@ -10,7 +10,7 @@ ALPHA = 1e-6
 RESOLUTION = 0.005
 # On a quiet host the test resolves what the CPU itself does with data, such as predicting store
 # forwarding, in code that the deterministic engines find clean. Those effects stay below this.
-HARDWARE_FLOOR = 40.0
+HARDWARE_FLOOR = 50.0
 
 
 @dataclass(frozen=True)

@@ -116,7 +116,13 @@ class _Trial:
                 deadline = start + min(1.5 * spent, self.budget.limit)
 
     def confirms(self, alarm: Comparison) -> bool:
-        """Says whether the class alarms again, on fresh samples in a fresh process."""
+        """Says whether the class alarms again, on fresh samples in a fresh process.
+
+        A leak through addresses may show in only some memory layouts, so two processes get a try.
+        """
+        return any(self._alarms_again(alarm) for _ in range(2))
+
+    def _alarms_again(self, alarm: Comparison) -> bool:
         criteria = dataclasses.replace(self.criteria, alpha=_CONTROL.alpha)
         with _fresh_process(self.question, self.build) as (_, inputs, sampler):
             contest = Contest(alarm.name, inputs.fixed[alarm.name])

@@ -76,6 +76,11 @@ def _split(line: str, separator: str) -> list[str]:
     return [field.strip() for field in fields]
 
 
+def _is_data(row: _Header) -> bool:
+    filled = [field for field in row.names if field]
+    return 2 * sum(bool(_NUMBER.fullmatch(field)) for field in filled) >= len(filled)
+
+
 def _find_header(path: Path, lines: list[str]) -> _Header:
     """The row that names class and ticks, or else the last row of names above the numbers."""
     for number, line in enumerate(lines, 1):
@@ -92,9 +97,7 @@ def _find_header(path: Path, lines: list[str]) -> _Header:
         numbered = filled == [str(i) for i in range(len(filled))]
         if index == 0 and numbered:
             return row
-        if all(map(_NUMBER.fullmatch, filled)):
-            if index == 0:
-                break
+        if index and _is_data(row) and not _is_data(rows[index - 1]):
             return rows[index - 1]
     raise InputError(f"{path} has no header row with {_EXPECTED}.")
 
@@ -136,7 +139,7 @@ def _decimal_mark(path: Path, header: _Header, lines: list[str], columns: list[i
     has_comma = any("," in value for value in marked)
     if (has_comma or header.separator == ";") and all(map(_GROUPED.fullmatch, marked)):
         raise InputError(
-            f'{path}: "{marked[0]}" may have a thousands separator or a decimal mark. Save the times'
+            f'{path}: "{marked[0]}" has a thousands separator or a decimal mark. Save the times'
             " without thousands separators, or with another number of decimals."
         )
     return "," if has_comma else "."
@@ -187,6 +190,11 @@ def _as_series(path: Path, header: _Header, classes: int, ticks: int) -> Series:
     if not 2 <= len(names) <= MAX_CLASSES:
         raise InputError(f"{path} needs 2 to {MAX_CLASSES} classes, and has {len(names)}.")
     labels = np.array([names.index(name) for name in spelled], np.int16)[codes]
+    counts = np.bincount(labels)
+    if counts.min() == 1 and counts.max() >= _ENOUGH_TO_TELL:
+        line = header.line_of(rows, labels == counts.argmin())
+        stray = names[counts.argmin()][:40]
+        raise InputError(f'{path}, line {line} is the only row of class "{stray}". A total?')
     return Series(names, labels, _numbers(path, header, rows[ticks], "ticks"))
 
 

@@ -54,7 +54,6 @@ static void give_back(void *block) {
 /* Returns a zeroed block that starts with the contents of `old`, and frees `old`. Either step may
  * be absent: `old` may be NULL, and an alignment of 0 only frees. */
 __attribute__((noinline)) static void *exchange(void *old, size_t size, size_t alignment) {
-    VALGRIND_DO_CLIENT_REQUEST_STMT(TRACE_PAUSE, 0, 0, 0, 0, 0);
     void *block = alignment != 0 ? take(size, alignment) : NULL;
     if (block != NULL) {
         memset(block, 0, size);
@@ -68,31 +67,33 @@ __attribute__((noinline)) static void *exchange(void *old, size_t size, size_t a
     return block;
 }
 
-/* The compiler may duplicate the end of `exchange`, so tracing resumes out here. */
-static inline void *resumed(void *block) {
+/* Has no branch of its own, so it leaves the same events whatever it is asked. */
+static void *untraced(void *old, size_t size, size_t alignment) {
+    VALGRIND_DO_CLIENT_REQUEST_STMT(TRACE_PAUSE, 0, 0, 0, 0, 0);
+    void *block = exchange(old, size, alignment);
     VALGRIND_DO_CLIENT_REQUEST_STMT(TRACE_RESUME, 0, 0, 0, 0, 0);
     return block;
 }
 
 void *malloc(size_t size) {
-    return resumed(exchange(NULL, size, 1));
+    return untraced(NULL, size, 1);
 }
 
 void *calloc(size_t count, size_t size) {
     size_t total;
-    return __builtin_mul_overflow(count, size, &total) ? NULL : resumed(exchange(NULL, total, 1));
+    return __builtin_mul_overflow(count, size, &total) ? NULL : untraced(NULL, total, 1);
 }
 
 void *realloc(void *block, size_t size) {
-    return resumed(exchange(block, size, 1));
+    return untraced(block, size, 1);
 }
 
 void free(void *block) {
-    (void)resumed(exchange(block, 0, 0));
+    (void)untraced(block, 0, 0);
 }
 
 void *aligned_alloc(size_t alignment, size_t size) {
-    return resumed(exchange(NULL, size, alignment));
+    return untraced(NULL, size, alignment);
 }
 
 void *memalign(size_t alignment, size_t size) {

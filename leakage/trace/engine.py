@@ -3,6 +3,7 @@
 import itertools
 import time
 from collections import Counter
+from dataclasses import dataclass
 from typing import Any
 
 from ctexp.harness import host
@@ -18,16 +19,22 @@ from ctexp.leakage.trace import secrets, tracer
 from ctexp.leakage.trace.survey import Survey
 from ctexp.leakage.trace.tracer import Doubt, TooLong, Tracer
 
-EXACT_BITS = 512
-
 _SHORT_EXPONENT = 67
 _LONG_EVENTS = 20 << 20  # to spend on secrets with a full-length exponent
 _MIN_LONG_SECRETS = 3
-_CLEAN_SAMPLE = 4  # flips above EXACT_BITS while nothing has been found
+_CLEAN_SAMPLE = 4  # costly flips to sample while nothing has been found
 _AVX512_WARNING = (
-    " It chooses code by the CPU's features, and Valgrind has no AVX-512, so its native path may not"
-    " have been examined."
+    " It chooses code by the CPU's features, and Valgrind has no AVX-512, so its native path may"
+    " not have been examined."
 )
+
+
+@dataclass(frozen=True)
+class Flips:
+    """A secret of up to `exact_bits` has every bit flipped, and a longer one a sample."""
+
+    sample: int = 32
+    exact_bits: int = 512
 
 
 class _Examination:
@@ -84,13 +91,13 @@ class _Examination:
         self.survey.set_reference(short)
         return short
 
-    def expose(self, reference: Operands, sample: int | None) -> dict[str, Any]:
+    def expose(self, reference: Operands, flips: Flips) -> dict[str, Any]:
         """Flips bits one at a time. A finer observer also sees what a coarser one does."""
         bits = secrets.secret_bits(reference, self._secret)
         chosen = list(bits)
-        if sample is not None and len(bits) > EXACT_BITS:
+        if len(bits) > flips.exact_bits:
             cheap = reference.exponent_bits <= _SHORT_EXPONENT
-            size = sample if self.survey.findings or cheap else _CLEAN_SAMPLE
+            size = flips.sample if self.survey.findings or cheap else _CLEAN_SAMPLE
             chosen = self._rng.sample(chosen, min(size, len(bits)))
         changed: Counter[str] = Counter()
         for bit in chosen:
@@ -109,8 +116,7 @@ class _Examination:
         }
 
 
-def trace(question: Question, build: Build, sample: int | None = 32) -> Answer:
-    """`sample` is how many bits to flip above EXACT_BITS; None flips all."""
+def trace(question: Question, build: Build, flips: Flips) -> Answer:
     secret = require_secret_bits(question)
     start = time.monotonic()
     with tracer.start(build, question.bits) as active:
@@ -120,7 +126,7 @@ def trace(question: Question, build: Build, sample: int | None = 32) -> Answer:
         try:
             reference = examination.find()
             found = time.monotonic()
-            details = examination.expose(reference, sample)
+            details = examination.expose(reference, flips)
         except Doubt as doubt:
             return Answer(make_cell(question, build.info, "inconclusive", str(doubt)))
         hidden = any(name.startswith(("avx512", "avx_ifma")) for name in host.cpu_features())

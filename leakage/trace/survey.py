@@ -10,7 +10,7 @@ from ctexp.leakage.trace import secrets
 from ctexp.leakage.trace.tracer import KINDS, Difference, Doubt, Outcome, Tracer
 
 _ADDRESS_KINDS = KINDS[1:-1]
-_PICTURES = 3
+_PICTURES = 8
 _PICTURE_ACCESSES = 128
 _ATTEMPTS = 3
 
@@ -38,7 +38,7 @@ class Survey:
         self._tracer = tracer
         self._sites: dict[Difference, _Site] = {}
         self._found: dict[Hashable, Finding] = {}
-        self._pictured: set[str] = set()
+        self._pictured: set[object] = set()
         self._reference: tuple[Operands, int]
         self.lost = False
 
@@ -119,8 +119,9 @@ class Survey:
             ],
         )
         earlier = self._found.get(site.identity)
-        room = len(self._pictured) < _PICTURES and finding.function not in self._pictured
+        where = (finding.function, finding.line)
+        room = len(self._pictured) < _PICTURES and where not in self._pictured
         if difference.kind in _ADDRESS_KINDS and (room or (earlier and earlier.picture)):
             finding.picture = _picture(*self._tracer.accesses(difference.stack[0]))
-            self._pictured.add(finding.function)
+            self._pictured.add(where)
         self._found[site.identity] = finding

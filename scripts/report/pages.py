@@ -6,9 +6,9 @@ from pathlib import Path
 import jinja2
 from markupsafe import Markup, escape
 
-from ctexp.harness.results import Results
+from ctexp.harness.results import OBSERVERS, Results
 from ctexp.scripts.console import printable
-from ctexp.scripts.report import overview_figures, summary, timing_figures
+from ctexp.scripts.report import overview_figures, summary, timing_figures, trace_figures
 from ctexp.scripts.report.drawing import FILLS, as_data_uri
 
 _TEMPLATES = Path(__file__).resolve().parent / "templates"
@@ -45,6 +45,9 @@ def render(results: Results) -> dict[str, str]:
         "draw": as_data_uri,
         "overview": overview_figures,
         "timing": timing_figures,
+        "tracing": trace_figures,
+        "describe_total": summary.describe_total,
+        "observers": OBSERVERS,
         "code": _markdown_code,
     }
     pages = {}

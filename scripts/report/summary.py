@@ -6,7 +6,7 @@ from collections.abc import Iterable, Sequence
 from dataclasses import dataclass
 from typing import Literal, get_args
 
-from ctexp.harness.results import SECRETS, Cell, Claim, Finding, Results, Secret
+from ctexp.harness.results import OBSERVERS, SECRETS, Cell, Claim, Finding, Kind, Results, Secret
 
 # From worst to best. Several cells are shown as the worst of them.
 State = Literal["broken", "error", "inconclusive", "allowed", "accepted", "pass", "skipped"]
@@ -38,7 +38,7 @@ class Outcome:
     text: str
 
 
-@dataclass(frozen=True)
+@dataclass
 class Site:
     """A finding, with every cell of one secret and engine that has it."""
 
@@ -80,7 +80,9 @@ class Row:
         cells = self.of(secret=secret)
         state = state_of(cells)
         kinds = {f.kind for cell in cells for f in cell.findings if not f.accepted}
-        found = ", ".join(sorted(kinds))
+        if kinds & set(OBSERVERS[1:]):
+            kinds.discard("address")  # trace has said how coarse
+        found = ", ".join(kind for kind in get_args(Kind) if kind in kinds)
         if state == "broken":
             return Outcome(state, f"BREAKS CLAIM: {found}" if found else "WRONG")
         if state in ("error", "inconclusive"):
@@ -95,7 +97,10 @@ class Row:
         for cell in self.cells:
             for f in cell.findings:
                 key = (cell.secret, cell.engine, f.kind, f.function, f.file, f.line or f.detail)
-                sites.setdefault(key, Site(f, [])).cells.append(cell)
+                site = sites.setdefault(key, Site(f, []))
+                if f.picture and not site.finding.picture:
+                    site.finding = f
+                site.cells.append(cell)
         return sorted(sites.values(), key=lambda site: not site.finding.breaks_claim)
 
 
@@ -136,6 +141,25 @@ class Summary:
         """Fastest first, at the smallest size."""
         speeds = (row.speed(bits) for bits in self.sizes)
         return [cell.ticks if cell and cell.ticks else math.inf for cell in speeds]
+
+    def exposures(self) -> list[tuple[Row, Cell, Cell]]:
+        """Each build's bench and exponent-trace cells, at the smallest size that has both."""
+        for bits in self.sizes:
+            both = [
+                (row, timed, traced)
+                for row in self.rows
+                for traced in row.of("trace", "exponent")
+                if traced.bits == bits and traced.exposure and (timed := row.speed(bits))
+            ]
+            if both:
+                return both
+        return []
+
+    def exposing(self) -> list[tuple[Row, Cell]]:
+        """The trace cells in which flipping a bit showed."""
+        return self.with_rows(
+            [c for c in self.results.cells if any((c.exposed_bits or {}).values())]
+        )
 
     def with_rows(self, cells: Sequence[Cell]) -> list[tuple[Row, Cell]]:
         wanted = set(map(id, cells))
@@ -185,6 +209,14 @@ def describe_problem(row: Row, cell: Cell) -> str:
         return f"{row.impl} breaks its claim ({cell.secret}: {cell.claim}){where}"
     secret = f" ({cell.secret})" if cell.secret else ""
     return f"{row.impl} has no answer from {cell.engine}{secret}{where}"
+
+
+def describe_total(cell: Cell) -> str:
+    """What a trace cell's exposed bits are out of."""
+    if cell.exposure is None:
+        return ""
+    sampled = "" if cell.exposure.exact else f", estimated from {cell.exposure.flipped}"
+    return f"{cell.exposure.secret_bits}{sampled}"
 
 
 def describe_speed(cell: Cell | None) -> str:

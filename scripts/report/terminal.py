@@ -8,7 +8,7 @@ from rich.table import Table
 from rich.text import Text
 
 from ctexp.harness.manifest import Implementation
-from ctexp.harness.results import SECRETS, Cell, Results
+from ctexp.harness.results import OBSERVERS, SECRETS, Cell, Results
 from ctexp.scripts.console import console, plain
 from ctexp.scripts.hotspots import Hotspots
 from ctexp.scripts.report.summary import (
@@ -18,6 +18,7 @@ from ctexp.scripts.report.summary import (
     Summary,
     describe_problem,
     describe_speed,
+    describe_total,
     location,
     state_of,
 )
@@ -75,6 +76,15 @@ def _verdict_table(summary: Summary) -> Table:
     return table
 
 
+def _exposure_table(summary: Summary) -> Table:
+    title = "Secret bits exposed to each observer"
+    table = new_table(title, ["implementation", "secret"], [*OBSERVERS, "out of"])
+    for row, cell in summary.exposing():
+        seen = (str((cell.exposed_bits or {}).get(observer)) for observer in OBSERVERS)
+        table.add_row(plain(row.label), cell.secret, *seen, describe_total(cell))
+    return table
+
+
 def _problem_lines(row: Row, cell: Cell) -> Iterable[Text]:
     yield plain(describe_problem(row, cell), _STYLES["broken" if cell.breaks_claim else "error"])
     sites = [found for found in cell.findings if found.breaks_claim and found.kind != "timing"]
@@ -112,6 +122,8 @@ def show(results: Results, folder: Path, named_engines: Collection[str] = ()) ->
     if summary.sizes:
         out.print(_speed_table(summary))
     out.print(_verdict_table(summary))
+    if summary.exposing():
+        out.print(_exposure_table(summary))
     for line in _closing_lines(summary, named_engines):
         out.print(line, soft_wrap=True)
     out.print(plain(f"Report: {folder / 'report.html'}"), soft_wrap=True)

@@ -1,0 +1,192 @@
+"""The trace engine finds each planted leak, names its kind, and blames nothing else."""
+
+import pytest
+from conftest import REPOSITORY
+
+from ctexp.harness import host
+from ctexp.harness.build import Target, build
+from ctexp.harness.engine import Question, answer_safely
+from ctexp.harness.manifest import resolve
+from ctexp.leakage.trace.engine import Flips, trace
+from ctexp.leakage.trace.tracer import Tracer
+from ctexp.scripts import controls
+
+LOOP = "for (size_t i = 0; i < exponent_bits; i++) {{ limb bit = limbs_bit(exponent, i);\n{}\n}}"
+WORK = """
+#define WORK(name) __attribute__((noinline)) void name(size_t n) \\
+    { while (n--) table[n] = __LINE__; }
+WORK(work)
+WORK(other)
+"""
+
+
+def traced(planted, secret="exponent", bits=128, **options):
+    asked = planted.ask("trace", bits, secret, **options)
+    return answer_safely(*asked, lambda: trace(*asked, Flips())).cell
+
+
+def marked(planted):
+    """The kind and line of every `/*kind*/` in the source."""
+    lines = (planted.folder / "impl.c").read_text().splitlines()
+    kinds = ("branch", "page", "line", "bank", "byte", "div")
+    return {(k, n) for n, line in enumerate(lines, 1) for k in kinds if f"/*{k}*/" in line}
+
+
+def test_the_documented_table_is_what_the_controls_give():
+    if "avx2" not in host.cpu_features():
+        pytest.skip("one control needs AVX2")
+    engines = ("ctgrind", "trace")
+    measured = controls.as_markdown(controls.run_controls(engines, 128), engines).splitlines()
+    page = (REPOSITORY / "docs/engines.md").read_text()
+    table = page[page.index("| Planted |") :].split("\n\n")[0].splitlines()
+    without_timing = ["|".join(row.split("|")[:2] + row.split("|")[3:]) for row in table]
+    assert measured == without_timing
+    assert all(row.endswith("| – | – |") for row in measured if "No leak" in row)
+
+
+LATER = "sink = table[256 + 8 * (exponent[0] & 1)]; /*line*/"
+SHAPES = {
+    "if in a loop": LOOP.format("if (bit) /*branch*/\n work(9);\nsink = table[i & 63];"),
+    "long inlined arms": LOOP.format(
+        "if (bit) /*branch*/\n for (size_t k = 0; k < 40; k++) table[k] = i;\n"
+        "else for (size_t k = 0; k < 30; k++) sink += table[k + (i & 7)];\n"
+        "sink = table[512 + bit]; /*bank*/"
+    ),
+    "secret trip count in a loop": "for (size_t i = 0; i < exponent_bits; i++) {\n"
+    "limb k = limbs_bit(exponent, i) + 2;"
+    '__asm__ volatile("1: dec %0; jnz 1b" : "+r"(k)); /*branch*/\n'
+    "sink = table[i & 63]; }",
+    "break": LOOP.format("sink = table[i & 63];\nif (ct_barrier(bit)) /*branch*/\n break;"),
+    "indirect call": LOOP.format(
+        "((void (*)(size_t))((limb)work + bit * ((limb)other - (limb)work)))(5); /*branch*/"
+    ),
+    "allocation in one arm": LOOP.format(
+        "if (bit) /*branch*/\n sink = (limb)malloc(99);\n"
+        "volatile limb *p = malloc(8); *p = i; free((void *)p);"
+    ),
+}
+
+
+@pytest.mark.parametrize(("cc", "opt"), [("gcc", "O0"), ("gcc", "O2"), ("clang", "O1")])
+@pytest.mark.parametrize("code", SHAPES.values(), ids=SHAPES)
+def test_it_realigns_after_a_branch(plant, code, cc, opt):
+    planted = plant(top=WORK, before=code, after=LATER)
+    cell = traced(planted, bits=64, cc=cc, opt=opt)
+    assert {(found.kind, found.line) for found in cell.findings} == marked(planted)
+
+
+def test_a_finding_has_a_stack_two_inputs_and_a_picture(plant):
+    top = "__attribute__((noinline)) void look(limb i) { sink = table[64 + i]; }"
+    planted = plant(top=top, lanes=2, after="if (lane) look(8 * (base[1] >> 7 & 1));")
+    cell = traced(planted, "base")
+    (found,) = cell.findings
+    assert (found.kind, found.line, cell.breaks_claim) == (
+        "line",
+        planted.line_of("void look"),
+        True,
+    )
+    assert [frame.function for frame in found.stack] == ["look", "one_lane", "modexp"]
+    first, second = found.witness.inputs
+    assert (int(first["base"][1], 16) ^ int(second["base"][1], 16)) >> 71 & 1
+    assert first | {"base": 0} == second | {"base": 0}
+    assert abs(found.picture.offsets[0][0] - found.picture.offsets[1][0]) == 64
+    assert cell.exposed_bits == {"branch": 0, "page": 0, "line": 1, "bank": 1, "byte": 1}
+
+
+@pytest.mark.parametrize(
+    ("secret", "parts"),
+    [
+        ("modulus", {"prepare": "sink = 99 % (modulus[0] | 1); /*div*/"}),
+        ("base", {"after": "if (result[1] == 0) /*branch*/\n sink = 1;"}),
+        ("exponent", {"after": "if (exponent_bits == 160) sink = table[*exponent & 1]; /*bank*/"}),
+        ("exponent", {"after": "sink = 1e9 / (double)(int)((*exponent & 1) + 1); /*div*/"}),
+        ("base", {"after": "sink = memcmp(base, low, 8 * n) + memcmp(base, c->one, n * 8);"}),
+        (
+            "exponent",
+            {
+                "after": "volatile limb *entry[2];"
+                "for (int k = 0; k < 2; k++) entry[k] = calloc(1, 8);\n"
+                "limb p = (limb)entry[0]; p ^= (p ^ (limb)entry[1]) & -(*exponent & 1);\n"
+                "sink = *(volatile limb *)p; /*page*/"
+            },
+        ),
+    ],
+    ids=["prepare", "short result", "one length", "float", "memcmp", "heap entries"],
+)
+def test_leaks_that_need_the_right_input(plant, secret, parts):
+    planted = plant(**parts)
+    cell = traced(planted, secret)
+    assert cell.breaks_claim
+    assert {found.function for found in cell.findings} <= {"prepare", "one_lane"}
+    if marked(planted):
+        assert {(found.kind, found.line) for found in cell.findings} == marked(planted)
+
+
+@pytest.mark.parametrize(
+    "parts",
+    [
+        {
+            "top": "volatile limb *kept;",
+            "prepare": "kept = malloc(5000);",
+            "after": "kept[600] = 1;",
+        },
+        {
+            "top": "#include <sys/mman.h>",
+            "after": "*(volatile char *)mmap(0, 1, 3, MAP_PRIVATE | MAP_ANONYMOUS, -1, 0) = 1;",
+        },
+        {"after": "limb *p = malloc(99); *(volatile limb *)(((limb)p + 63) & ~63ul) = 1;"},
+    ],
+    ids=["never freed", "mmap", "aligned by hand"],
+)
+def test_fresh_memory_in_every_call_is_no_finding(plant, parts):
+    assert traced(plant(**parts)).verdict == "pass"
+
+
+@pytest.mark.parametrize(
+    "code",
+    [
+        "sink = table[rand() & 255];",
+        "static unsigned calls; sink = table[calls++ & 63];",
+        "static limb last; if (last != *exponent) sink = 1; last = *exponent;",
+        "static unsigned calls; if (++calls > 150) sink = table[calls & 63];",
+    ],
+    ids=["random", "counter", "remembers the last secret", "changes late"],
+)
+def test_code_that_does_not_repeat_is_inconclusive(plant, code):
+    planted = plant(after=code)
+    cell = traced(planted)
+    assert (cell.verdict, cell.breaks_claim) == ("inconclusive", False)
+    assert "same input" in cell.reason
+
+
+@pytest.mark.skipif("adx" not in host.cpu_features(), reason="the host has no ADX to hide")
+def test_run_time_dispatch_takes_its_native_path(plant):
+    top = "#include <cpuid.h>"
+    ask = "unsigned a, b, x, d; __cpuid_count(7, 0, a, b, x, d);"
+    cell = traced(plant(top=top, after=ask + "if (b & bit_ADX) sink = table[*exponent & 1];"))
+    assert cell.verdict == "leak"
+
+
+def test_a_blind_tracer_is_no_pass(plant, monkeypatch):
+    ask = Tracer._ask
+    monkeypatch.setattr(Tracer, "_ask", lambda *arguments: ask(*arguments)[:16])
+    cell = traced(plant())
+    assert cell.verdict == "error"
+    assert "planted leak" in cell.reason
+
+
+@pytest.mark.parametrize(
+    ("name", "bank"),
+    [("scatter-byte-w5", 306), ("scatter-word-w5", 409), ("scatter-dword-w4", 512)],
+)
+def test_scatter_tables_hide_the_line_and_expose_the_bank(name, bank):
+    built = build(Target(resolve([name])[0], "gcc"))
+    cell = trace(Question(built.target, "trace", 512, "exponent", 1), built, Flips()).cell
+    assert cell.exposed_bits == {"branch": 0, "page": 0, "line": 0, "bank": bank, "byte": 512}
+    assert (cell.exposure.exact, cell.breaks_claim) == (True, False)
+
+
+def test_exposure_above_512_bits_is_labelled_as_sampled(plant):
+    cell = traced(plant(after=LOOP.format("sink = table[bit];")), bits=576)
+    assert (cell.exposure.exact, cell.exposure.flipped) == (False, 32)
+    assert cell.exposed_bits["bank"] == 576
