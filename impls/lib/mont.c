@@ -1,15 +1,20 @@
 #include "lib/mont.h"
 
+#include "lib/hook.h"
+
 void mont_mul(const mont_ctx *mont, limb *r, const limb *a, const limb *b) {
     mont->kernel->mul(r, a, b, &mont->modulus);
+    HOOK(HOOK_MULTIPLY, r, mont->limbs);
 }
 
 void mont_sqr(const mont_ctx *mont, limb *r, const limb *a) {
     mont->kernel->sqr(r, a, &mont->modulus);
+    HOOK(HOOK_SQUARE, r, mont->limbs);
 }
 
 void mont_half_mul(const mont_ctx *mont, limb *r, const limb *a, const limb *b) {
     mont->kernel->half_mul(r, a, b, &mont->modulus);
+    HOOK(HOOK_HALF_MULTIPLY, r, mont->limbs);
 }
 
 /* Sets r = (r + carry * R) mod m. Requires that sum to be below 2 m. */
