@@ -1,0 +1,115 @@
+import shutil
+
+import pytest
+
+from ctexp.harness.errors import Unavailable
+from ctexp.harness.manifest import BUILT_IN, resolve
+from ctexp.harness.results import load_results
+from ctexp.harness.toolchain import BuildFailed
+from ctexp.leakage.claims import MAX_FINDINGS
+
+# Each variable-time adapter, and a function that branches on the exponent.
+LEAKY = {
+    "openssl-mont": "BN_mod_exp_mont",
+    "gmp-powm": "__gmpn_powm",
+    "mbedtls": "mbedtls_mpi_exp_mod",
+    "libgcrypt": "_gcry_mpi_powm",
+    "libtommath": "s_mp_exptmod_fast",
+}
+OPTIONAL = [*LEAKY, "openssl-x2", "openssl-avx2", "gmp-powm-sec", "bearssl", "bearssl-i31"]
+
+# Leaks the window that OpenSSL's AVX2 code gathers, so a finding proves that this code ran.
+SPY = """\
+static volatile char sink, table[4096];
+void __real_rsaz_1024_gather5_avx2(void *out, const void *powers, int window);
+void __wrap_rsaz_1024_gather5_avx2(void *out, const void *powers, int window) {
+    sink = table[64 * window];
+    __real_rsaz_1024_gather5_avx2(out, powers, window);
+}
+"""
+
+
+@pytest.fixture
+def examine(ctexp):
+    """Returns the cells of the named engines for the libraries that are installed."""
+
+    def run(impls, engines, bits=128, secrets="exponent"):
+        options = ["--engines", engines, "--bits", str(bits), "--secrets", secrets, "--seed", "1"]
+        cells = load_results(ctexp("eval", *impls, "--profile", "quick", *options).out).cells
+        absent = {cell.impl: cell.reason for cell in cells if cell.skip_cause == "host"}
+        if len(absent) == len(impls):
+            pytest.skip(" ".join(absent.values()))
+        cells = [cell for cell in cells if cell.impl not in absent and cell.engine in engines]
+        assert cells
+        return cells
+
+    return run
+
+
+def functions(cell):
+    return {found.function for found in cell.findings}
+
+
+def test_the_optional_adapters_are_out_of_the_default_set_and_name_a_package():
+    assert not {impl.name for impl in resolve([])} & set(OPTIONAL)
+    assert all(impl.manifest.package for impl in resolve(OPTIONAL))
+
+
+def test_results_are_right(examine):
+    for cell in examine(OPTIONAL, "check", "2,65"):
+        assert cell.verdict == "pass", (cell.impl, cell.reason)
+
+
+def test_a_variable_time_function_is_named_and_its_adapter_is_not(examine):
+    for cell in examine(LEAKY, "ctgrind"):
+        assert (cell.verdict, cell.breaks_claim) == ("leak", False), cell.impl
+        assert LEAKY[cell.impl] in functions(cell)
+        assert not [found for found in cell.findings if (found.file or "").startswith("impls/")]
+        assert len(cell.findings) <= MAX_FINDINGS
+
+
+def test_bearssl_protects_every_secret(examine):
+    for cell in examine(["bearssl", "bearssl-i31"], "ctgrind", secrets="exponent,base,modulus"):
+        assert cell.verdict == "pass", (cell.impl, cell.reason)
+
+
+def test_openssl_shows_only_the_length_of_its_results(examine):
+    [cell] = examine(["openssl-x2"], "trace")
+    assert functions(cell) <= {"bn_correct_top"}
+    assert not cell.breaks_claim
+    assert cell.exposed_bits["byte"] == 0
+
+
+def test_mpz_powm_sec_breaks_its_claim_by_one_bit(examine):
+    [cell] = examine(["gmp-powm-sec"], "trace")
+    assert {found.function for found in cell.findings if found.breaks_claim} == {"__gmpz_powm_sec"}
+    assert cell.exposed_bits["branch"] == 1
+
+
+def test_openssl_takes_its_avx2_path_under_valgrind(examine, tmp_path):
+    folder = shutil.copytree(BUILT_IN / "openssl", tmp_path / "spied")
+    (folder / "spy.c").write_text(SPY)
+    avx2 = resolve(["openssl-avx2"])[0].manifest
+    (folder / "impl.toml").write_text(
+        f"""
+        sources = ["impl.c", "spy.c"]
+        cflags = ["-Wl,--wrap=rsaz_1024_gather5_avx2"]
+        libs = ["libcrypto"]
+        static = true
+        cpu = ["avx2"]
+        env.OPENSSL_ia32cap = "{avx2.env["OPENSSL_ia32cap"]}"
+        """
+    )
+    for cell in examine([str(folder)], "ctgrind,trace", 1024):
+        assert "__wrap_rsaz_1024_gather5_avx2" in functions(cell), cell.engine
+
+
+@pytest.mark.parametrize("cc", ["gcc", "clang"])
+def test_absent_headers_name_the_package_but_an_own_header_is_the_users_fault(plant, cc):
+    if not shutil.which(cc):
+        pytest.skip(f"{cc} is not installed")
+    manifest = 'libs = ["m"]\npackage = "libabsent-dev"'
+    with pytest.raises(Unavailable, match=r"absent/api\.h .* apt-get install libabsent-dev"):
+        plant(manifest=manifest, top="#include <absent/api.h>").build(cc)
+    with pytest.raises(BuildFailed, match=r"own\.h"):
+        plant(manifest=manifest, top='#include "own.h"').build(cc)
