@@ -40,6 +40,17 @@ class Claims(Table):
         return {"exponent": self.exponent, "base": self.base, "modulus": self.modulus}[secret]
 
 
+class OperationClaims(Table):
+    """Claims about the exponent in the ops engine's model. They say nothing about timing."""
+
+    regular: bool = False
+    fault_safe: bool = False
+
+    def by_kind(self) -> dict[Kind, bool]:
+        """For each kind of finding, whether the implementation claims to be free of it."""
+        return {"sequence": self.regular, "safe-error": self.fault_safe}
+
+
 class Accept(Table):
     """A reviewed finding. It is reported, but breaks no claim."""
 
@@ -62,6 +73,7 @@ class Manifest(Table):
     kernel: Literal["auto", "portable"] = "auto"
     default: bool = True
     claims: Claims = Claims()
+    ops: OperationClaims = OperationClaims()
     accept: list[Accept] = []
     variants: dict[str, dict[str, Any]] = {}
 
@@ -111,8 +123,9 @@ def _read_manifests(file: Path, name: str) -> dict[str, Manifest]:
             if variant == name or "variants" in changes:
                 raise InputError(f"{where}: a variant needs its own name and has no variants.")
             merged: dict[str, Any] = data | changes | {"variants": {}}
-            if isinstance(changes.get("claims"), dict):
-                merged["claims"] = data.get("claims", {}) | changes["claims"]
+            for table in ("claims", "ops"):
+                if isinstance(changes.get(table), dict):
+                    merged[table] = data.get(table, {}) | changes[table]
             manifests[variant] = Manifest.model_validate(merged)
     except tomllib.TOMLDecodeError as error:
         raise InputError(f"{file} is not valid TOML: {error}.") from None

@@ -12,8 +12,10 @@ from ctexp.harness.results import Cell, Claim, Finding, Kind, Secret
 
 MAX_FINDINGS = 50
 
-# The operation model's kinds say nothing about timing or addresses, so no claim here covers them.
+# The operation model's kinds say nothing about timing or addresses, so these claims allow them.
+# The manifest's [ops] table is what forbids them.
 _MODELLED: set[Kind] = {"sequence", "safe-error"}
+_BY_NAME: set[Kind] = _MODELLED | {"timing"}
 ALLOWED: dict[Claim, set[Kind]] = {
     "constant-time": _MODELLED,
     "cache-line": _MODELLED | {"bank", "byte", "address", "timing"},
@@ -25,10 +27,11 @@ ALLOWED: dict[Claim, set[Kind]] = {
 def acceptance(manifest: Manifest, secret: Secret, finding: Finding) -> str | None:
     """Returns the manifest's reason for accepting a finding, if it has one.
 
-    Timing has no site of its own, so only an entry that names that kind can accept it.
+    Timing has no site of its own, and the model's kinds answer to other claims, so only an entry
+    that names such a kind can accept it.
     """
     for entry in manifest.accept:
-        kind = entry.kind == finding.kind or (entry.kind is None and finding.kind != "timing")
+        kind = entry.kind == finding.kind or (entry.kind is None and finding.kind not in _BY_NAME)
         if (
             kind
             and entry.function == finding.function
@@ -67,7 +70,8 @@ def leak_cell(
     """
     assert question.secret is not None
     manifest = build.impl.manifest
-    allowed = ALLOWED[manifest.claims.of(question.secret)]
+    forbidden = {kind for kind, claimed in manifest.ops.by_kind().items() if claimed}
+    allowed = ALLOWED[manifest.claims.of(question.secret)] - forbidden
     for finding in findings:
         finding.accepted = acceptance(manifest, question.secret, finding)
         finding.breaks_claim = finding.kind not in allowed and finding.accepted is None
@@ -87,6 +91,8 @@ def leak_cell(
 
 def is_at_stake(cell: Cell) -> bool:
     """Says whether anything that the cell's engine can find would break the cell's claim."""
+    if cell.engine == "ops":
+        return cell.ops is None or any(cell.ops.claims.values())
     if cell.claim is None:
         return True
     return "timing" not in ALLOWED[cell.claim] if cell.engine == "dudect" else cell.claim != "none"
