@@ -1,0 +1,1 @@
+"""The operation model: sequences of multiplications, faults in them, and their count."""
