@@ -109,6 +109,7 @@ class Stopwatch:
 class _Entrant:
     question: Question
     build: Build
+    workload: Workload
     failure: Exception | None = None
     counts: dict[str, int] = field(default_factory=dict)
     means: list[tuple[float, Counters]] = field(default_factory=list)
@@ -155,14 +156,14 @@ def _take_mean(entrant: _Entrant, watch: Stopwatch) -> None:
     entrant.means.append((total / done, counters.summarise(source, events, readings, done)))
 
 
-def _run_once(entrants: Sequence[_Entrant], effort: Effort, workload: Workload, run: int) -> None:
+def _run_once(entrants: Sequence[_Entrant], effort: Effort, run: int) -> None:
     with contextlib.ExitStack() as stack:
         watches: list[tuple[_Entrant, Stopwatch]] = []
         for entrant in (entrant for entrant in entrants if entrant.failure is None):
             with entrant.guarded():
                 driver, question = toolchain.driver(DRIVER), entrant.question
                 child = Child(driver, entrant.build, question.bits, core=host.timing_core())
-                watch = Stopwatch(stack.enter_context(child), question.seed, workload)
+                watch = Stopwatch(stack.enter_context(child), question.seed, entrant.workload)
                 entrant.counts = entrant.counts or _choose_counts(watch, effort)
                 _take_mean(entrant, watch)
                 entrant.turns.append([])
@@ -192,28 +193,37 @@ def _floor(runs: Sequence[NDArray[np.float64]]) -> float:
     return float(np.percentile(np.concatenate([run.ravel() for run in runs]), PERCENTILE))
 
 
+def floors(runs: Sequence[NDArray[np.float64]]) -> NDArray[np.float64]:
+    """Returns the 5th percentile, and after it that of each bootstrap resample.
+
+    Runs are resampled, then rounds within them: a process keeps its memory layout for a run, and
+    the builds of a round share the machine's state. The picks are the same for all that were timed
+    together, so arithmetic on their arrays gives an estimate and its resamples again.
+    """
+    rng = np.random.default_rng(0)
+    found = [_floor(runs)]
+    for _ in range(_RESAMPLES):
+        picked = [runs[run] for run in rng.integers(len(runs), size=len(runs))]
+        found.append(_floor([run[rng.integers(len(run), size=len(run))] for run in picked]))
+    return np.array(found)
+
+
+def with_interval(resampled: NDArray[np.float64]) -> tuple[float, tuple[float, float]]:
+    """Returns the estimate and the 95% interval of an array like that of `floors`."""
+    estimate = float(resampled[0])
+    low, high = np.percentile(resampled, [2.5, 97.5])
+    return estimate, (min(float(low), estimate), max(float(high), estimate))
+
+
 def speedup(
     ours: Sequence[NDArray[np.float64]], theirs: Sequence[NDArray[np.float64]]
 ) -> tuple[float, tuple[float, float]]:
-    """Returns the ratio of 5th percentiles, theirs over ours, and its 95% bootstrap interval.
-
-    Runs are resampled, then rounds within them, the same for both sides: a process keeps its memory
-    layout for a run, and the builds of a round share the machine's state.
-    """
-    rng = np.random.default_rng(0)
-    ratios = []
-    for _ in range(_RESAMPLES):
-        runs = rng.integers(len(ours), size=len(ours))
-        picks = [(run, rng.integers(len(ours[run]), size=len(ours[run]))) for run in runs]
-        floors = [_floor([side[run][rounds] for run, rounds in picks]) for side in (theirs, ours)]
-        ratios.append(floors[0] / floors[1])
-    ratio = _floor(theirs) / _floor(ours)
-    low, high = np.percentile(ratios, [2.5, 97.5])
-    return ratio, (min(float(low), ratio), max(float(high), ratio))
+    """Returns the ratio of 5th percentiles, theirs over ours, and its 95% bootstrap interval."""
+    return with_interval(floors(theirs) / floors(ours))
 
 
-def _answer(entrant: _Entrant, reference: _Entrant | None, kernel: str | None) -> Answer:
-    question, info = entrant.question, entrant.build.info
+def _answer(entrant: _Entrant, reference: _Entrant | None) -> Answer:
+    question, info, kernel = entrant.question, entrant.build.info, entrant.workload.kernel
     if entrant.failure is not None:
         return Answer(failure_cell(question, info, entrant.failure))
     compared = None
@@ -245,6 +255,12 @@ def _answer(entrant: _Entrant, reference: _Entrant | None, kernel: str | None) -
     return Answer(cell, {name: samples.encode(("run", "round", "ticks"), rows)})
 
 
+def _run_all(entrants: Sequence[_Entrant], effort: Effort, on_run: Callable[[], None]) -> None:
+    for run in range(RUNS):
+        _run_once(entrants, effort, run)
+        on_run()
+
+
 def bench(
     asked: Sequence[tuple[Question, Build]],
     reference: Build | None,
@@ -253,12 +269,24 @@ def bench(
     workload: Workload = MODEXP,
 ) -> list[Answer]:
     """Answers questions of one size. The reference is timed too, whether asked about or not."""
-    entrants = [_Entrant(question, build) for question, build in asked]
+    entrants = [_Entrant(question, build, workload) for question, build in asked]
     timed = next((entrant for entrant in entrants if entrant.build is reference), None)
     if timed is None and reference is not None:
-        timed = _Entrant(asked[0][0], reference)
+        timed = _Entrant(asked[0][0], reference, workload)
         entrants.append(timed)
-    for run in range(RUNS):
-        _run_once(entrants, effort, workload, run)
-        on_run()
-    return [_answer(entrant, timed, workload.kernel) for entrant in entrants[: len(asked)]]
+    _run_all(entrants, effort, on_run)
+    return [_answer(entrant, timed) for entrant in entrants[: len(asked)]]
+
+
+def race(
+    asked: Sequence[tuple[Question, Build, Workload]],
+    effort: Effort,
+    on_run: Callable[[], None] = lambda: None,
+) -> list[tuple[Answer, NDArray[np.float64] | None]]:
+    """Interleaves different workloads. Beside each answer are its `floors`, unless it failed."""
+    entrants = [_Entrant(*each) for each in asked]
+    _run_all(entrants, effort, on_run)
+    return [
+        (_answer(entrant, None), None if entrant.failure else floors(entrant.ticks()))
+        for entrant in entrants
+    ]
