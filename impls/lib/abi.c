@@ -5,11 +5,17 @@ size_t abi_context_size(size_t bits) {
 }
 
 int abi_prepare(void *context, const limb *modulus, size_t bits) {
+    size_t n = CTEXP_LIMBS(bits);
+    return abi_prepare_on(context, modulus, bits, n, amm_kernel_for(n));
+}
+
+int abi_prepare_on(void *context, const limb *modulus, size_t bits, size_t n,
+                   const amm_kernel *kernel) {
     if (abi_context_size(bits) == 0) {
         return -1;
     }
     abi_context *c = context;
-    mont_init(&c->mont, modulus, bits);
+    mont_init_on(&c->mont, modulus, bits, n, kernel);
     limbs_copy(c->working, c->mont.r_squared, c->mont.limbs);
     return 0;
 }

@@ -3,10 +3,14 @@
 Each computes the product T, reduces T's low limbs in the window, and adds T's high limbs back.
 """
 
+from collections.abc import Callable
+
 from adx_rows import (
     MULTIPLIER,
     WINDOW,
+    LastStep,
     Window,
+    add,
     clear_carries,
     double_and_add_square,
     load,
@@ -14,7 +18,6 @@ from adx_rows import (
     reduction_row,
     row,
     store,
-    subtract_modulus_if_carry,
 )
 from x86_listing import Limbs, Listing
 
@@ -26,8 +29,11 @@ T = Limbs("rsp")
 SAVED_RESULT = T[2 * LIMBS]
 FRAME_LIMBS = 2 * LIMBS + 1
 
+# Finishes from T's low 8 limbs in the window and its other `rows` limbs in memory.
+Reduction = Callable[[Listing, Window, int], None]
 
-def multiplication(asm: Listing, name: str, summary: str, rows: int) -> None:
+
+def multiplication(asm: Listing, name: str, summary: str, rows: int, reduce: Reduction) -> None:
     """void name(r, a, b, modulus), where b has `rows` limbs."""
     with asm.function(name, summary, FRAME_LIMBS):
         asm("mov", SAVED_RESULT, RESULT.register)
@@ -43,10 +49,10 @@ def multiplication(asm: Listing, name: str, summary: str, rows: int) -> None:
         load(asm, window[:rows], T)
 
         asm("mov", RESULT.register, SAVED_RESULT)
-        _reduce(asm, window, rows)
+        reduce(asm, window, rows)
 
 
-def squaring(asm: Listing, name: str, summary: str) -> None:
+def squaring(asm: Listing, name: str, summary: str, reduce: Reduction) -> None:
     """void name(r, a, modulus)."""
     with asm.function(name, summary, FRAME_LIMBS):
         asm("mov", MODULUS.register, "rdx")
@@ -71,16 +77,13 @@ def squaring(asm: Listing, name: str, summary: str) -> None:
             store(asm, T + i, spare)
         asm("mov", RESULT.register, SAVED_RESULT)
 
-        _reduce(asm, window, LIMBS)
+        reduce(asm, window, LIMBS)
 
 
-def _reduce(asm: Listing, window: Window, rows: int) -> None:
-    """Finishes from T's low 8 limbs in the window and its other `rows` limbs in memory."""
+def word_by_word(asm: Listing, window: Window, rows: int, *, last_step: LastStep) -> None:
+    """The reduction of Algorithms 4 and 5."""
     asm.comment(f"T = (T + q * m) / 2^{64 * rows}")
     for _ in range(rows):
         window = reduction_row(asm, window, MODULUS)
-    for i, register in enumerate(window[-rows:]):
-        asm("adc" if i else "add", register, T[LIMBS + i])
-
-    asm.comment("r = T - m if T >= R, else T")
-    subtract_modulus_if_carry(asm, RESULT, window, MODULUS)
+    add(asm, window[-rows:], T + LIMBS)
+    last_step(asm, RESULT, window, MODULUS)

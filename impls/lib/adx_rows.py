@@ -8,19 +8,21 @@ mulx leaves the flags as they are, adcx uses only CF and adox only OF. A row the
 halves of its products on one carry chain and the high halves on another, at the same time.
 """
 
-from collections.abc import Sequence
+from collections.abc import Callable, Sequence
 
 from x86_listing import Limbs, Listing
 
 Window = tuple[str, ...]
+# Step 7, from the result, the limbs of T with its carry in CF, and the modulus.
+LastStep = Callable[[Listing, Limbs, Sequence[str], Limbs], None]
 
 WINDOW: Window = ("r8", "r9", "r10", "r11", "r12", "r13", "r14", "r15")
 MULTIPLIER = "rdx"  # mulx's implicit operand
 LOW, HIGH = "rax", "rbx"  # the halves of the latest product
 ZERO, ZERO_32 = "rbp", "ebp"
 
-# Where amm_modulus keeps R - m and -1/m mod 2^64, in limbs. amm.c asserts both.
-NEGATED, K0 = 256, 512
+# Where amm_modulus keeps R - m, -1/m mod 2^64 and `precomputed`, in limbs. amm.c asserts them.
+NEGATED, K0, PRECOMPUTED = 264, 528, 530
 
 
 def advanced(window: Window) -> Window:
@@ -36,6 +38,12 @@ def load(asm: Listing, window: Window, source: Limbs) -> None:
 def store(asm: Listing, target: Limbs, window: Window) -> None:
     for i, register in enumerate(window):
         asm("mov", target[i], register)
+
+
+def add(asm: Listing, window: Window, source: Limbs) -> None:
+    """window += source, with the carry left in CF."""
+    for i, register in enumerate(window):
+        asm("adc" if i else "add", register, source[i])
 
 
 def clear_carries(asm: Listing) -> None:
@@ -121,10 +129,29 @@ def subtract_modulus_if_carry(
     It adds R - m, because adcx keeps the ZF that picks each limb and sbb would not. cmov reads its
     memory operand whatever the condition.
     """
+    asm.comment("r = T - m if T >= R, else T")
     asm("sbb", HIGH, HIGH)
     asm("test", HIGH, HIGH)
     for i, limb in enumerate(value):
         asm("mov", LOW, HIGH)
         asm("cmovnz", LOW, modulus[NEGATED + i])
         asm("adcx", LOW, limb)
+        asm("mov", result[i], LOW)
+
+
+def subtract_modulus_unless_below(
+    asm: Listing, result: Limbs, value: Sequence[str], modulus: Limbs
+) -> None:
+    """Step 7 of Algorithm 4. It takes two passes, because only the difference tells which to keep."""
+    asm.comment("r = T - m if T >= m, else T")
+    asm("sbb", HIGH, HIGH)
+    for i, limb in enumerate(value):
+        asm("mov", LOW, limb)
+        asm("sbb" if i else "sub", LOW, modulus[i])
+        asm("mov", result[i], LOW)
+    # T < 2 m, so a carry implies a borrow. Their sum is zero unless the borrow comes alone.
+    asm("adc", HIGH, 0)
+    for i, limb in enumerate(value):
+        asm("mov", LOW, limb)
+        asm("cmovz", LOW, result[i])
         asm("mov", result[i], LOW)

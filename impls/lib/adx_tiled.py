@@ -6,13 +6,14 @@ tile by tile, without the window leaving its registers. w is 8, or 4 for the las
 half-size operand. All sizes share the tiles, which keeps them in the decoded-instruction cache.
 """
 
-from collections.abc import Iterator
+from collections.abc import Callable, Iterator
 from dataclasses import dataclass
 
 from adx_rows import (
     LOW,
     MULTIPLIER,
     WINDOW,
+    LastStep,
     Window,
     clear_carries,
     double_and_add_square,
@@ -20,7 +21,6 @@ from adx_rows import (
     reduction_row,
     row,
     store,
-    subtract_modulus_if_carry,
 )
 from x86_listing import Limbs, Listing
 
@@ -44,6 +44,10 @@ class Frame:
     @property
     def size(self) -> int:
         return self.t.start + 2 * self.limbs
+
+
+# Finishes from T in the frame, which has `rows` limbs more than the modulus.
+Reduction = Callable[[Listing, Frame, int], None]
 
 
 def _tile_name(kind: str, width: int) -> str:
@@ -89,7 +93,9 @@ def _tile(asm: Listing, kind: str, width: int, summary: str) -> None:
         _advance(asm, SUM, width)
 
 
-def multiplication(asm: Listing, name: str, summary: str, limbs: int, rows: int) -> None:
+def multiplication(
+    asm: Listing, name: str, summary: str, limbs: int, rows: int, reduce: Reduction
+) -> None:
     """void name(r, a, b, modulus), where b has `rows` limbs."""
     frame = Frame(limbs)
     with asm.function(name, summary, frame.size):
@@ -102,10 +108,10 @@ def multiplication(asm: Listing, name: str, summary: str, limbs: int, rows: int)
             asm.comment(f"T += a * b[{start}:{start + len(window)}]")
             asm("mov", MULTIPLICAND.register, frame.a)
             _product_strip(asm, window, frame.t + start, "set", limbs, fresh=start == 0)
-        _reduce(asm, frame, rows)
+        reduce(asm, frame, rows)
 
 
-def squaring(asm: Listing, name: str, summary: str, limbs: int) -> None:
+def squaring(asm: Listing, name: str, summary: str, limbs: int, reduce: Reduction) -> None:
     """void name(r, a, modulus)."""
     frame = Frame(limbs)
     with asm.function(name, summary, frame.size):
@@ -126,7 +132,7 @@ def squaring(asm: Listing, name: str, summary: str, limbs: int) -> None:
         clear_carries(asm)
         for _ in range(limbs // FULL):
             asm("call", _tile_name("diagonal", FULL))
-        _reduce(asm, frame, limbs)
+        reduce(asm, frame, limbs)
 
 
 def _strips(rows: int) -> Iterator[tuple[int, Window]]:
@@ -135,7 +141,8 @@ def _strips(rows: int) -> Iterator[tuple[int, Window]]:
         yield start, WINDOW[: min(FULL, rows - start)]
 
 
-def _call_tiles(asm: Listing, first: str, others: str, width: int, limbs: int) -> None:
+def call_tiles(asm: Listing, first: str, others: str, width: int, limbs: int) -> None:
+    """Takes the window across `limbs` limbs of the multiplicand, by tiles of these two kinds."""
     for column in range(0, limbs, width):
         asm("call", _tile_name(others if column else first, width))
 
@@ -150,12 +157,12 @@ def _product_strip(
             asm("xor", register, register)
     else:
         load(asm, window, SUM)
-    _call_tiles(asm, first_tile, "set" if fresh else "add", len(window), limbs)
+    call_tiles(asm, first_tile, "set" if fresh else "add", len(window), limbs)
     store(asm, SUM, window)
     _advance(asm, MULTIPLIERS, len(window))
 
 
-def _reduce(asm: Listing, frame: Frame, rows: int) -> None:
+def word_by_word(asm: Listing, frame: Frame, rows: int, *, last_step: LastStep) -> None:
     """Clears T's low `rows` limbs with a multiple of m, and writes the rest to the result."""
     asm("lea", MULTIPLIERS.register, frame.quotients.address)
     for start, window in _strips(rows):
@@ -163,7 +170,7 @@ def _reduce(asm: Listing, frame: Frame, rows: int) -> None:
         asm("mov", MULTIPLICAND.register, frame.modulus)
         asm("lea", SUM.register, (frame.t + start).address)
         load(asm, window, SUM)
-        _call_tiles(asm, "reduce", "add", len(window), frame.limbs)
+        call_tiles(asm, "reduce", "add", len(window), frame.limbs)
 
         # The window now lies over the limbs of T that the previous strip carried into.
         if start:
@@ -175,9 +182,8 @@ def _reduce(asm: Listing, frame: Frame, rows: int) -> None:
             asm("mov", frame.carry, LOW)
             store(asm, SUM, window)
 
-    asm.comment("r = T - m if T >= R, else T")
     result, modulus = SUM, MULTIPLICAND
     asm("mov", result.register, frame.result)
     asm("mov", modulus.register, frame.modulus)
     in_memory = [frame.t[rows + i] for i in range(frame.limbs - len(window))]
-    subtract_modulus_if_carry(asm, result, [*in_memory, *window], modulus)
+    last_step(asm, result, [*in_memory, *window], modulus)

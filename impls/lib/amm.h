@@ -11,10 +11,11 @@
 
 /* An odd modulus m of n limbs. R is 2^(64 n). */
 typedef struct {
-    _Alignas(CACHE_LINE) limb value[MAX_LIMBS];
-    limb negated[MAX_LIMBS]; /* R - m */
-    limb k0;                 /* -1 / m mod 2^64 */
-    size_t limbs;            /* n */
+    _Alignas(CACHE_LINE) limb value[PADDED_LIMBS];
+    limb negated[PADDED_LIMBS]; /* R - m */
+    limb k0;                    /* -1 / m mod 2^64 */
+    size_t limbs;               /* n */
+    const void *precomputed;    /* for a kernel that needs more than the above */
 } amm_modulus;
 
 typedef void amm_mul_fn(limb *r, const limb *a, const limb *b, const amm_modulus *m);
@@ -31,5 +32,25 @@ extern const amm_kernel amm_portable;
 
 /* Returns the fastest kernel of this build for moduli of n limbs. */
 const amm_kernel *amm_kernel_for(size_t n);
+
+/* The same two for Montgomery Multiplication proper (Algorithm 4), which has no half_mul. Its step
+ * 7 compares with m instead of R, so operands below m give a result below m. */
+extern const amm_kernel mm_portable;
+const amm_kernel *mm_kernel_for(size_t n);
+
+/* A generator prints a list of these, and ends it with an entry of 0 limbs. */
+typedef struct {
+    size_t limbs;
+    amm_kernel kernel;
+} amm_sized_kernel;
+
+/* Returns the list's kernel for n limbs, or else `portable`. */
+static inline const amm_kernel *amm_find(const amm_sized_kernel *list, size_t n,
+                                         const amm_kernel *portable) {
+    while (list->limbs != 0 && list->limbs != n) {
+        list++;
+    }
+    return list->limbs == 0 ? portable : &list->kernel;
+}
 
 #endif

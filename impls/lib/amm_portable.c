@@ -1,4 +1,4 @@
-/* Almost Montgomery Multiplication in C, by product scanning: a * b + q * m is summed one column at
+/* Gueron's Algorithms 4 and 5 in C, by product scanning: a * b + q * m is summed one column at
  * a time, so the running sum stays in registers and each limb of the result is written once. */
 #include "lib/amm.h"
 
@@ -44,10 +44,13 @@ INLINE limb shift_out(column *sum) {
     return lowest;
 }
 
-/* Sets r = (a * b + q * m) / 2^(64 rows), less m if that reaches R, where b and q have `rows` limbs
- * and q makes the division exact. With `square` set, b is a. */
+/* What step 7 compares with. */
+typedef enum { BELOW_R, BELOW_M } bound;
+
+/* Sets r = (a * b + q * m) / 2^(64 rows), less m if that reaches the bound, where b and q have
+ * `rows` limbs and q makes the division exact. With `square` set, b is a. */
 INLINE void multiply(limb *r, const limb *a, const limb *b, size_t rows, const amm_modulus *m,
-                     int square) {
+                     int square, bound result) {
     size_t n = m->limbs;
     limb q[MAX_LIMBS];
     limb t[MAX_LIMBS];
@@ -74,19 +77,33 @@ INLINE void multiply(limb *r, const limb *a, const limb *b, size_t rows, const a
         add_products(&sum, q, m->value, k, first, rows);
         t[k - rows] = shift_out(&sum);
     }
-    limbs_sub_masked(r, t, m->value, n, ct_mask_from_bit((limb)sum.low));
+    if (result == BELOW_M) {
+        limbs_reduce_once(r, t, (limb)sum.low, m->value, n);
+    } else {
+        limbs_sub_masked(r, t, m->value, n, ct_mask_from_bit((limb)sum.low));
+    }
 }
 
 static void amm_portable_mul(limb *r, const limb *a, const limb *b, const amm_modulus *m) {
-    multiply(r, a, b, m->limbs, m, 0);
+    multiply(r, a, b, m->limbs, m, 0, BELOW_R);
 }
 
 static void amm_portable_sqr(limb *r, const limb *a, const amm_modulus *m) {
-    multiply(r, a, a, m->limbs, m, 1);
+    multiply(r, a, a, m->limbs, m, 1, BELOW_R);
 }
 
 static void amm_portable_half_mul(limb *r, const limb *a, const limb *b, const amm_modulus *m) {
-    multiply(r, a, b, HALF_LIMBS(m->limbs), m, 0);
+    multiply(r, a, b, HALF_LIMBS(m->limbs), m, 0, BELOW_R);
 }
 
 const amm_kernel amm_portable = {amm_portable_mul, amm_portable_sqr, amm_portable_half_mul};
+
+static void mm_portable_mul(limb *r, const limb *a, const limb *b, const amm_modulus *m) {
+    multiply(r, a, b, m->limbs, m, 0, BELOW_M);
+}
+
+static void mm_portable_sqr(limb *r, const limb *a, const amm_modulus *m) {
+    multiply(r, a, a, m->limbs, m, 1, BELOW_M);
+}
+
+const amm_kernel mm_portable = {.mul = mm_portable_mul, .sqr = mm_portable_sqr};

@@ -29,6 +29,21 @@ limb limbs_sub_masked(limb *r, const limb *a, const limb *b, size_t n, ct_mask m
     return borrow;
 }
 
+void limbs_reduce_once(limb *r, const limb *a, limb carry, const limb *m, size_t n) {
+    limb too_large = carry | (limbs_less(a, m, n) ^ 1);
+    limbs_sub_masked(r, a, m, n, ct_mask_from_bit(too_large));
+}
+
+limb limbs_add_multiple(limb *r, const limb *a, size_t n, limb factor) {
+    limb carry = 0;
+    for (size_t i = 0; i < n; i++) {
+        double_limb sum = (double_limb)a[i] * factor + r[i] + carry;
+        r[i] = (limb)sum;
+        carry = (limb)(sum >> LIMB_BITS);
+    }
+    return carry;
+}
+
 void limbs_sub_multiple(limb *r, const limb *a, size_t n, limb factor) {
     limb carry = 0;
     limb borrow = 0;

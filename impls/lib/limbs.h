@@ -13,6 +13,9 @@
 #define MAX_LIMBS CTEXP_LIMBS(CTEXP_MAX_BITS)
 #define CACHE_LINE 64
 
+/* One cache line more, for arithmetic that needs spare limbs above the modulus. */
+#define PADDED_LIMBS (MAX_LIMBS + 8)
+
 /* Carries are read from the high half. Never compare two of these: gcc -O0 does it by branching. */
 typedef unsigned __int128 double_limb;
 
@@ -24,6 +27,12 @@ static inline void limbs_copy(limb *r, const limb *a, size_t n) {
 static inline void limbs_set(limb *r, size_t n, limb value) {
     memset(r, 0, n * sizeof(limb));
     r[0] = value;
+}
+
+/* Sets the n limbs of r to a, which has a_limbs <= n. */
+static inline void limbs_extend(limb *r, size_t n, const limb *a, size_t a_limbs) {
+    limbs_copy(r, a, a_limbs);
+    memset(r + a_limbs, 0, (n - a_limbs) * sizeof(limb));
 }
 
 /* Returns bit `position` of a.
@@ -52,6 +61,12 @@ limb limbs_sub(limb *r, const limb *a, const limb *b, size_t n);
 
 /* Sets r = a - (mask ? b : 0) mod 2^(64 n) and returns the borrow. */
 limb limbs_sub_masked(limb *r, const limb *a, const limb *b, size_t n, ct_mask mask);
+
+/* Sets r = (a + carry * 2^(64 n)) mod m. Requires that sum to be below 2 m. */
+void limbs_reduce_once(limb *r, const limb *a, limb carry, const limb *m, size_t n);
+
+/* Sets r = r + a * factor mod 2^(64 n) and returns the limb above. */
+limb limbs_add_multiple(limb *r, const limb *a, size_t n, limb factor);
 
 /* Sets r = r - a * factor mod 2^(64 n). */
 void limbs_sub_multiple(limb *r, const limb *a, size_t n, limb factor);

@@ -19,9 +19,7 @@ void mont_half_mul(const mont_ctx *mont, limb *r, const limb *a, const limb *b) 
 
 /* Sets r = (r + carry * R) mod m. Requires that sum to be below 2 m. */
 static void reduce_once(const mont_ctx *mont, limb *r, limb carry) {
-    const limb *m = mont->modulus.value;
-    limb too_large = carry | (limbs_less(r, m, mont->limbs) ^ 1);
-    limbs_sub_masked(r, r, m, mont->limbs, ct_mask_from_bit(too_large));
+    limbs_reduce_once(r, r, carry, mont->modulus.value, mont->limbs);
 }
 
 /* Sets r = 2 r mod m. Requires r < m. */
@@ -41,16 +39,23 @@ static limb negated_inverse(limb odd) {
 
 void mont_init(mont_ctx *mont, const limb *modulus, size_t bits) {
     size_t n = CTEXP_LIMBS(bits);
+    mont_init_on(mont, modulus, bits, n, amm_kernel_for(n));
+}
+
+void mont_init_on(mont_ctx *mont, const limb *modulus, size_t bits, size_t n,
+                  const amm_kernel *kernel) {
     mont->limbs = n;
-    mont->kernel = amm_kernel_for(n);
+    mont->bits = bits;
+    mont->kernel = kernel;
     mont->modulus.limbs = n;
     mont->modulus.k0 = negated_inverse(modulus[0]);
-    limbs_copy(mont->modulus.value, modulus, n);
-    limbs_negate(mont->modulus.negated, modulus, n);
+    mont->modulus.precomputed = NULL;
+    limbs_extend(mont->modulus.value, n, modulus, CTEXP_LIMBS(bits));
+    limbs_negate(mont->modulus.negated, mont->modulus.value, n);
 
-    /* 2^(bits - 1) is below m, and at most 64 doublings away from R. */
+    /* 2^(bits - 1) is below m, and at most 64 doublings away from R, plus 64 a spare limb. */
     limbs_set(mont->one, n, 0);
-    mont->one[n - 1] = (limb)1 << ((bits - 1) % LIMB_BITS);
+    mont->one[(bits - 1) / LIMB_BITS] = (limb)1 << ((bits - 1) % LIMB_BITS);
     for (size_t power = bits - 1; power < n * LIMB_BITS; power++) {
         double_reduced(mont, mont->one);
     }
@@ -74,7 +79,7 @@ void mont_encode(const mont_ctx *mont, limb *r, const limb *a) {
 }
 
 void mont_decode(const mont_ctx *mont, limb *r, const limb *a) {
-    limb unit[MAX_LIMBS];
+    limb unit[PADDED_LIMBS];
     limbs_set(unit, mont->limbs, 1);
     mont_mul(mont, r, a, unit);
     /* The product is at most m. It equals m when a is a non-zero multiple of m, which Gueron's
@@ -83,7 +88,7 @@ void mont_decode(const mont_ctx *mont, limb *r, const limb *a) {
 }
 
 void mont_negate_masked(const mont_ctx *mont, limb *r, const limb *a, ct_mask mask) {
-    limb negated[MAX_LIMBS];
+    limb negated[PADDED_LIMBS];
     limbs_sub(negated, mont->modulus.value, a, mont->limbs);
     reduce_once(mont, negated, 0);
     ct_select(r, negated, a, mont->limbs, mask);

@@ -12,14 +12,21 @@
 
 typedef struct {
     amm_modulus modulus;
-    limb one[MAX_LIMBS];       /* R mod m, which is 1 in Montgomery form */
-    limb r_squared[MAX_LIMBS]; /* R^2 mod m */
-    size_t limbs;              /* n */
+    limb one[PADDED_LIMBS];       /* R mod m, which is 1 in Montgomery form */
+    limb r_squared[PADDED_LIMBS]; /* R^2 mod m */
+    size_t limbs;                 /* n */
+    size_t bits;                  /* of m */
     const amm_kernel *kernel;
 } mont_ctx;
 
 /* Requires an odd modulus of exactly `bits` bits, from 2 to CTEXP_MAX_BITS. */
 void mont_init(mont_ctx *mont, const limb *modulus, size_t bits);
+
+/* The same on another kernel, whose contract then replaces those of the three products below. It
+ * must square a number below m to one below 2 m. m is extended with zeros to n limbs, where n is at
+ * most PADDED_LIMBS, or MAX_LIMBS for the kernels of amm.h. */
+void mont_init_on(mont_ctx *mont, const limb *modulus, size_t bits, size_t n,
+                  const amm_kernel *kernel);
 
 /* Sets r = a * b / R mod m. If a or b is below m, r is below 2 m. */
 void mont_mul(const mont_ctx *mont, limb *r, const limb *a, const limb *b);

@@ -30,6 +30,9 @@ extern const table_layout table_scattered_bytes;  /* 8 bits, w <= 6 */
 extern const table_layout table_scattered_words;  /* 16 bits, w <= 5 */
 extern const table_layout table_scattered_dwords; /* 32 bits, w <= 4 */
 
+/* The same order for w <= 3, with elements of 2^(3 - w) whole limbs: 2^w of them fill a line. */
+extern const table_layout table_scattered_limbs;
+
 /* Reads every entry and keeps one under a mask. The index affects neither timing nor addresses. */
 extern const table_layout table_masked_scan;
 

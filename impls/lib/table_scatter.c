@@ -1,4 +1,4 @@
-/* Gueron's Figure 5, for elements of three sizes.
+/* Gueron's Figure 5, for elements of three sizes below a limb and for whole limbs.
  *
  * Elements are volatile so that each is one access of its own size. A vectoriser may otherwise
  * load more than it needs, and a wider load at a secret offset can cross into the next line. */
@@ -76,6 +76,27 @@ static void gather_dwords(const table *t, size_t index, limb *value) {
     gather(*t, index, value, 32);
 }
 
+/* Returns where limb i of an entry lies, when an element has as many limbs as fill the line. */
+INLINE volatile limb *limb_address(table t, size_t index, size_t i) {
+    size_t element_limbs = (CACHE_LINE / sizeof(limb)) >> t.window;
+    size_t within = i & (element_limbs - 1);
+    return (volatile limb *)t.memory + ((i - within) << t.window) + index * element_limbs + within;
+}
+
+static void scatter_limbs(const table *t, size_t index, const limb *value) {
+    for (size_t i = 0; i < t->limbs; i++) {
+        *limb_address(*t, index, i) = value[i];
+    }
+}
+
+static void gather_limbs(const table *t, size_t index, limb *value) {
+    const table copy = *t; /* which the stores below cannot change */
+    for (size_t i = 0; i < copy.limbs; i++) {
+        value[i] = *limb_address(copy, index, i);
+    }
+}
+
 const table_layout table_scattered_bytes = {scatter_bytes, gather_bytes};
 const table_layout table_scattered_words = {scatter_words, gather_words};
 const table_layout table_scattered_dwords = {scatter_dwords, gather_dwords};
+const table_layout table_scattered_limbs = {scatter_limbs, gather_limbs};

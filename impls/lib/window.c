@@ -5,12 +5,16 @@ static size_t table_limbs(unsigned w, size_t n) {
 }
 
 size_t window_context_size(window_method method, size_t bits) {
+    return window_context_size_on(method, bits, CTEXP_LIMBS(bits));
+}
+
+size_t window_context_size_on(window_method method, size_t bits, size_t n) {
     size_t common = abi_context_size(bits);
     if (common == 0) {
         return 0;
     }
     /* The table, then the same powers in plain order while they are computed. */
-    return common + 2 * table_limbs(method.window, CTEXP_LIMBS(bits)) * sizeof(limb);
+    return common + 2 * table_limbs(method.window, n) * sizeof(limb);
 }
 
 /* Steps 1 to 4: sets powers[i n ...] to base^i in Montgomery form, for every i below `count`. */
@@ -44,8 +48,8 @@ void window_modexp(window_method method, abi_context *context, limb *result, con
     }
 
     /* Steps 6 and 7: the top digit needs no arithmetic. */
-    _Alignas(CACHE_LINE) limb h[MAX_LIMBS];
-    _Alignas(CACHE_LINE) limb power[MAX_LIMBS];
+    _Alignas(CACHE_LINE) limb h[PADDED_LIMBS];
+    _Alignas(CACHE_LINE) limb power[PADDED_LIMBS];
     size_t position = (exponent_bits - 1) / w * w;
     layout->retrieve(&stored, limbs_bits(exponent, exponent_limbs, position, w), h);
 

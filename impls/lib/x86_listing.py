@@ -50,7 +50,7 @@ class Listing:
         self.line(f"\n/* {summary} */")
         self(".globl", name)
         self(".hidden", name)
-        self(".type", name, f"@{kind}")
+        self(".type", name, f"%{kind}")
         self(".p2align", 6)
         self.line(f"{name}:")
         yield
