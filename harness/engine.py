@@ -7,7 +7,7 @@ from typing import Any
 
 from ctexp.harness.build import Build, Target
 from ctexp.harness.errors import Misbehaved, Unavailable, UnsupportedSize, WrongResult
-from ctexp.harness.results import BuildInfo, Cell, Secret, Verdict
+from ctexp.harness.results import Blinding, BuildInfo, Cell, Secret, Verdict
 
 EXPECTED_FAILURES = (Misbehaved, Unavailable, UnsupportedSize, WrongResult)
 
@@ -21,6 +21,7 @@ class Question:
     bits: int
     secret: Secret | None
     seed: int
+    blinding: Blinding | None = None
 
 
 @dataclass
@@ -39,11 +40,13 @@ def make_cell(
         again += ["--opt", question.target.opt] if question.target.opt else []
     again += ["--bits", str(question.bits), "--engines", question.engine]
     again += ["--secrets", question.secret] if question.secret else []
+    again += ["--blinding", question.blinding] if question.blinding else []
     return Cell(
         impl=impl.name,
         bits=question.bits,
         engine=question.engine,
         secret=question.secret,
+        blinding=question.blinding,
         build=info,
         verdict=verdict,
         reason=reason,

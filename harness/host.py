@@ -10,7 +10,13 @@ from pathlib import Path
 from ctexp.harness.errors import Unavailable
 from ctexp.harness.results import Host
 
-_PACKAGES = {"ar": "binutils", "objdump": "binutils", "perf": "linux-perf", "cc": "gcc"}
+_PACKAGES = {
+    "ar": "binutils",
+    "nm": "binutils",
+    "objdump": "binutils",
+    "perf": "linux-perf",
+    "cc": "gcc",
+}
 _RELEVANT_FEATURES = ("adx", "bmi2", "avx2", "fma", "avx512f", "avx512ifma", "hypervisor")
 
 

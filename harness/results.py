@@ -21,6 +21,7 @@ Kind = Literal[
 # implementation needs, the implementation does not support the size, or it failed an earlier cell.
 SkipCause = Literal["tool", "host", "size", "failed"]
 
+Blinding = Literal["exponent", "message"]
 Role = Literal["class", "null-control", "delay-control"]
 
 SECRETS: tuple[Secret, ...] = ("exponent", "base", "modulus")
@@ -190,6 +191,8 @@ class Cell(Record):
     shift_ticks: tuple[float, float] | None = None
     shift_share: tuple[float, float] | None = None
     alpha: float | None = None
+    blinding: Blinding | None = None
+    blinding_cost: float | None = Field(None, description="Extra time, as a share of the call")
     comparisons: list[Comparison] | None = None
 
     # trace

@@ -13,7 +13,15 @@ FOLDER = "samples"
 def file_name(question: Question, detail: str = "") -> str:
     """A relative path that is safe whatever the names hold, and differs for every cell."""
     target = question.target
-    parts = (target.impl.name, question.engine, question.bits, question.secret, detail)
+    parts: tuple[object, ...] = (
+        target.impl.name,
+        question.engine,
+        question.bits,
+        question.secret,
+        detail,
+    )
+    if question.blinding:
+        parts += (f"{question.blinding} blinded",)
     readable = re.sub(r"[^A-Za-z0-9]+", "-", "-".join(str(part) for part in parts if part))
     unique = hashlib.sha256(repr((parts, target.cc, target.opt)).encode()).hexdigest()[:8]
     return f"{FOLDER}/{readable.strip('-')[:120]}-{unique}.csv.gz"

@@ -14,6 +14,7 @@ from ctexp.harness.files import read_text
 from ctexp.harness.inputs import Case, Suite
 from ctexp.harness.numbers import MAX_BITS, MAX_EXPONENT_BITS
 from ctexp.harness.results import VectorFile
+from ctexp.harness.rsa.keys import RsaKey, recover
 
 MAX_FILE_BYTES = 64 << 20
 
@@ -28,6 +29,7 @@ class _Vector:
     exponent: int
     modulus: int
     stated: int | None  # the file's answer, where it has one
+    public_exponent: int | None = None  # of a whole RSA operation
 
 
 def _read_boringssl(path: Path, text: str) -> Iterator[_Vector]:
@@ -101,7 +103,7 @@ def _private_operations(name: str, key: _PrivateKey, test: _Test) -> Iterator[_V
     else:
         result = _integer(test.sig or "") % n
         base = pow(result, e, n)
-    yield _Vector(name, base, d, n, None if test.ct is not None else result)
+    yield _Vector(name, base, d, n, result, e)
     for half, prime, exponent in (
         ("p", key.prime1, key.exponent1),
         ("q", key.prime2, key.exponent2),
@@ -157,10 +159,28 @@ def _files(paths: Sequence[Path]) -> Iterator[Path]:
         yield from sorted(found)
 
 
-def load_vectors(paths: Sequence[Path]) -> tuple[dict[int, list[Suite]], list[VectorFile]]:
-    """Returns the suites by modulus size, and an account of each file. A path may be a folder."""
+@dataclass
+class Vectors:
+    """Suites are keyed by their modulus's size."""
+
+    suites: dict[int, list[Suite]]
+    files: list[VectorFile]
+    _rsa_exponents: dict[int, tuple[int, int]]  # e and d, by modulus
+
+    def rsa_suites(self, bits: int) -> list[tuple[RsaKey, Suite]]:
+        """The whole private-key operations, where the key has two primes."""
+        found = []
+        for suite in self.suites.get(bits, []):
+            exponents = self._rsa_exponents.get(suite.modulus)
+            if exponents and (key := recover(suite.modulus, *exponents)):
+                found.append((key, Suite(key.n, [c for c in suite.cases if c.exponent == key.d])))
+        return found
+
+
+def load_vectors(paths: Sequence[Path]) -> Vectors:
+    """A path may be a folder of vector files."""
     cases: defaultdict[int, list[Case]] = defaultdict(list)
-    accounts = []
+    accounts, exponents = [], {}
     for path in _files(paths):
         text = read_text(path, MAX_FILE_BYTES)
         is_json = text.lstrip().startswith("{") or path.suffix.lower() == ".json"
@@ -171,10 +191,12 @@ def load_vectors(paths: Sequence[Path]) -> tuple[dict[int, list[Suite]], list[Ve
         for vector in vectors:
             if reason := _outside_abi(vector):
                 outside[vector.name] = reason
-            else:
-                cases[vector.modulus].append(_case(path, vector))
+                continue
+            cases[vector.modulus].append(_case(path, vector))
+            if vector.public_exponent:
+                exponents[vector.modulus] = (vector.public_exponent, vector.exponent)
         accounts.append(VectorFile(file=path.name, vectors=len(vectors), outside_abi=outside))
     by_size: defaultdict[int, list[Suite]] = defaultdict(list)
     for modulus, shared in cases.items():
         by_size[modulus.bit_length()].append(Suite(modulus, shared))
-    return dict(by_size), accounts
+    return Vectors(dict(by_size), accounts, exponents)

@@ -1,6 +1,10 @@
 """From an address in a running driver to its instruction, and from a frame to its source line."""
 
+import bisect
+import functools
 import os
+import re
+import subprocess
 from collections.abc import Sequence
 from dataclasses import dataclass
 from itertools import islice
@@ -8,6 +12,7 @@ from pathlib import Path
 
 import capstone
 
+from ctexp.harness import host
 from ctexp.harness.files import ROOT
 from ctexp.harness.results import Finding, Frame, Kind
 
@@ -15,6 +20,14 @@ _MAX_INSTRUCTION_BYTES = 15
 _MAX_SOURCE_CHARACTERS = 200
 _MAX_FRAMES = 12
 _RUNTIME = ("vgpreload_", "ld-linux", "libc.so", "libm.so", "libstdc++.so", "libgcc_s.so")
+
+
+@functools.cache
+def _code_symbols(path: Path) -> list[tuple[int, str]]:
+    """Is empty for a stripped file, whose exported names alone would mislead."""
+    listing = subprocess.run([host.require_tool("nm"), "-n", path], capture_output=True).stdout
+    rows = re.findall(r"^(\w+) [tT] ([^.].*)$", os.fsdecode(listing), re.MULTILINE)
+    return [(int(address, 16), name) for address, name in rows]
 
 
 @dataclass(frozen=True)
@@ -26,6 +39,15 @@ class Place:
 
     def __str__(self) -> str:
         return f"{self.path.name}+{self.offset:#x}"
+
+    def label(self) -> str | None:
+        """The nearest symbol before it. Valgrind ignores those that assembly left without a size.
+
+        In code, linkers make a shared object's addresses equal to its file offsets.
+        """
+        symbols = _code_symbols(self.path)
+        index = bisect.bisect_right(symbols, self.offset, key=lambda symbol: symbol[0])
+        return symbols[index - 1][1] if index else None
 
     def instruction(self) -> tuple[str, str]:
         """Returns the mnemonic and the operands, or two empty strings."""
@@ -80,7 +102,9 @@ class StackEntry:
             file = file.relative_to(ROOT)
         # Compilers name their clones of a function `name.part.0`, `name.isra.0` and so on.
         function = self.function and (self.function.partition(".")[0] or self.function)
-        name = function or str(self.place or "generated code")
+        name = (
+            function or (self.place and self.place.label()) or str(self.place or "generated code")
+        )
         return Frame(function=name, file=str(file) if file else None, line=self.line)
 
     def source(self) -> str | None:

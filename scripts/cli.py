@@ -12,7 +12,7 @@ import shlex
 import sys
 import traceback
 from pathlib import Path
-from typing import Annotated
+from typing import Annotated, get_args
 
 import typer
 
@@ -48,13 +48,18 @@ def _require_positive(option: str, seconds: float | None) -> None:
 def evaluate(
     impls: Annotated[list[str] | None, typer.Argument(help=f"{_IMPL_HELP} Default: all.")] = None,
     bits: Annotated[str | None, typer.Option(help="Modulus sizes, such as 512,1024.")] = None,
-    engines: Annotated[str | None, typer.Option(help="Such as check,trace. Default: all.")] = None,
+    engines: Annotated[
+        str | None, typer.Option(help="Such as check,trace. Default: all but rsa.")
+    ] = None,
     secrets: Annotated[str | None, typer.Option(help="Of exponent,base,modulus.")] = None,
     cc: Compilers = None,
     opt: Levels = None,
     profile: Annotated[str, typer.Option(help="quick, standard or paper.")] = "standard",
     budget: Annotated[float | None, typer.Option(help="Seconds for each timing cell.")] = None,
     tolerance: ToleranceText = None,
+    blinding: Annotated[
+        str | None, typer.Option(help="Also time with exponent,message blinded.")
+    ] = None,
     seed: Annotated[int | None, typer.Option(help="Chooses the inputs. Default: random.")] = None,
     vectors: Annotated[
         list[Path] | None, typer.Option(help="A BoringSSL or Wycheproof file, or a folder of them.")
@@ -63,7 +68,7 @@ def evaluate(
 ) -> None:
     """Check, time and leak-test implementations, and write a report."""
     from ctexp.harness import manifest
-    from ctexp.harness.results import SECRETS
+    from ctexp.harness.results import SECRETS, Blinding
     from ctexp.leakage.dudect.criteria import Tolerance
     from ctexp.scripts import output, request
     from ctexp.scripts.evaluation import Evaluation
@@ -73,14 +78,16 @@ def evaluate(
     _require_positive("--budget", budget)
     asked = request.Request(
         targets=request.make_targets(manifest.resolve(impls or []), cc, opt),
-        engines=request.choose_all("--engines", engines, request.ENGINES),
-        secrets=None if secrets is None else request.choose_all("--secrets", secrets, SECRETS),
+        engines=request.choose_all("--engines", engines, request.ENGINES)
+        or request.DEFAULT_ENGINES,
+        secrets=request.choose_all("--secrets", secrets, SECRETS),
         bits=None if bits is None else request.parse_bits(bits),
         profile_name=request.choose("--profile", profile, list(PROFILES)),
         budget=budget,
         tolerance=None if tolerance is None else Tolerance.parse(tolerance),
         seed=entropy.randbelow(1_000_000) if seed is None else seed,
         vectors=vectors or [],
+        blindings=request.choose_all("--blinding", blinding, get_args(Blinding)),
         overview=not impls and engines is None,
     )
     output.require_writable(out)
@@ -207,6 +214,25 @@ def run_planted_controls() -> None:
     from ctexp.scripts import controls
 
     print(controls.as_markdown(controls.run_controls(controls.ENGINES, 512), controls.ENGINES))
+
+
+@app.command("paper")
+def reproduce_paper(
+    name: Annotated[str, typer.Argument(help="gueron, hachez or negre.")],
+    profile: Annotated[str, typer.Option(help="quick, standard or paper.")] = "standard",
+    seed: Annotated[int, typer.Option(help="Chooses the inputs.")] = 0,
+    out: Annotated[Path | None, typer.Option(help="Default: results/papers/NAME.")] = None,
+) -> None:
+    """Set a paper's tables beside ours, and say which of its claims hold on this CPU."""
+    from ctexp.scripts.papers.command import PAPERS, run_paper
+    from ctexp.scripts.profiles import PROFILES
+    from ctexp.scripts.request import choose
+
+    name, profile = (
+        choose("paper", name, list(PAPERS)),
+        choose("--profile", profile, list(PROFILES)),
+    )
+    raise typer.Exit(run_paper(name, profile, out or Path("results/papers") / name, seed))
 
 
 def main() -> None:

@@ -15,16 +15,19 @@ from ctexp.harness.check import check
 from ctexp.harness.engine import Answer, Question, answer_safely, make_cell
 from ctexp.harness.errors import Unavailable
 from ctexp.harness.results import SCHEMA, SECRETS, Cell, ImplInfo, Results, Run
+from ctexp.harness.rsa.engine import rsa
 from ctexp.harness.toolchain import BuildFailed, default_compiler
 from ctexp.harness.vectors import load_vectors
 from ctexp.leakage.ctgrind.engine import ctgrind
+from ctexp.leakage.dudect.blinding import dudect_blinded
 from ctexp.leakage.dudect.criteria import HARDWARE_FLOOR, Criteria
 from ctexp.leakage.dudect.engine import Budget, dudect
 from ctexp.leakage.trace.engine import trace
-from ctexp.scripts.request import ENGINES, Request
+from ctexp.scripts.request import DEFAULT_ENGINES, ENGINES, Request
 
 REFERENCE = "openssl"
 
+Asked = tuple[Question, Build]
 Engine = Callable[[Question, Build], Answer]
 
 _MAX_WORKERS = 16
@@ -57,7 +60,7 @@ class Evaluation:
     def __init__(self, request: Request, progress: Progress) -> None:
         self._request, self._progress = request, progress
         self._started = datetime.now(UTC)
-        self._vectors, self._vector_files = load_vectors(request.vectors)
+        self._vectors = load_vectors(request.vectors)
         self._builds: dict[Target, Build | Unavailable] = {}
         self._checks: dict[tuple[Target, int], Cell] = {}
         self.answers: list[Answer] = []
@@ -76,6 +79,7 @@ class Evaluation:
                 for answer in pool.map(functools.partial(self._ask, engine), runnable):
                     self._record(answer)
         self._bench()
+        self._rsa()
         self._dudect()
 
     def results(self, command: str) -> Results:
@@ -102,7 +106,7 @@ class Evaluation:
             host=host.describe(),
             run=run,
             impls=described,
-            vectors=self._vector_files,
+            vectors=self._vectors.files,
             cells=cells,
         )
 
@@ -111,7 +115,7 @@ class Evaluation:
         self._progress.advance()
 
     @staticmethod
-    def _ask(engine: Engine, asked: tuple[Question, Build]) -> Answer:
+    def _ask(engine: Engine, asked: Asked) -> Answer:
         return answer_safely(*asked, lambda: engine(*asked))
 
     def _build(self, pool: ThreadPoolExecutor) -> None:
@@ -121,9 +125,7 @@ class Evaluation:
             self._builds[target] = built
             self._progress.advance()
 
-    def _runnable(
-        self, engine: str, sizes: Sequence[int] | None = None
-    ) -> list[tuple[Question, Build]]:
+    def _runnable(self, engine: str, sizes: Sequence[int] | None = None) -> list[Asked]:
         """Returns the questions that can be put, and records the others as skipped."""
         runnable = []
         for question in self._request.questions(engine, sizes):
@@ -146,17 +148,17 @@ class Evaluation:
     def _check(self, pool: ThreadPoolExecutor) -> None:
         """Checks every size that any engine uses: a verdict on wrong code would mean nothing.
 
-        If `check` was not asked for, only its failures become cells.
+        If `check` was not asked for, only its failures become cells. `rsa` checks for itself.
         """
         request = self._request
-        used = {bits for engine in ENGINES for bits in request.sizes(engine)}
-        runnable = self._runnable("check", sorted(used | set(self._vectors)))
+        used = {bits for engine in DEFAULT_ENGINES for bits in request.sizes(engine)}
+        runnable = self._runnable("check", sorted(used | set(self._vectors.suites)))
         self._progress.start("check", len(runnable))
         pending = []
         for bits in sorted({question.bits for question, _ in runnable}):
             generated = inputs.suites(bits, request.seed) if bits in used else []
             engine = functools.partial(
-                check, generated=generated, vectors=self._vectors.get(bits, [])
+                check, generated=generated, vectors=self._vectors.suites.get(bits, [])
             )
             at_size = [asked for asked in runnable if asked[0].bits == bits]
             pending += [(asked[0], pool.submit(self._ask, engine, asked)) for asked in at_size]
@@ -178,15 +180,24 @@ class Evaluation:
         except (Unavailable, BuildFailed):
             return None
 
+    def _by_size(self, engine: str, steps_per_size: int = 0) -> dict[int, list[Asked]]:
+        """Starts a timing stage. Its progress is counted in cells unless a size has fixed steps."""
+        groups: dict[int, list[Asked]] = {}
+        for asked in (runnable := self._runnable(engine)):
+            groups.setdefault(asked[0].bits, []).append(asked)
+        self._progress.start(engine, steps_per_size * len(groups) or len(runnable))
+        return groups
+
     def _bench(self) -> None:
-        runnable = self._runnable("bench")
-        sizes = sorted({question.bits for question, _ in runnable})
-        self._progress.start("bench", len(sizes) * bench.RUNS)
-        reference = self._reference() if sizes else None
-        for bits in sizes:
-            at_size = [asked for asked in runnable if asked[0].bits == bits]
-            effort = self._request.profile.bench
-            self.answers += bench.bench(at_size, reference, effort, self._progress.advance)
+        effort = self._request.profile.bench
+        for at_size in self._by_size("bench", bench.RUNS).values():
+            self.answers += bench.bench(at_size, self._reference(), effort, self._progress.advance)
+
+    def _rsa(self) -> None:
+        effort = self._request.profile.bench
+        for bits, at_size in self._by_size("rsa", bench.RUNS).items():
+            vectors = self._vectors.rsa_suites(bits)
+            self.answers += rsa(at_size, vectors, effort, self._progress.advance)
 
     def _dudect(self) -> None:
         """Without --budget, a cell that has no verdict yet may draw on time that others left."""
@@ -194,10 +205,7 @@ class Evaluation:
         criteria = Criteria(
             resolution=profile.resolution, tolerance=request.tolerance, floor=HARDWARE_FLOOR
         )
-        runnable = self._runnable("dudect")
-        self._progress.start("dudect", len(runnable))
-        for bits in sorted({question.bits for question, _ in runnable}):
-            at_size = [asked for asked in runnable if asked[0].bits == bits]
+        for bits, at_size in self._by_size("dudect").items():
             seconds = min(profile.timing_seconds, profile.timing_total / len(at_size))
             slowness = max(1, bits / 512) ** 2
             deadline = time.monotonic() + 2 * profile.timing_total * slowness
@@ -207,5 +215,6 @@ class Evaluation:
                     seconds + max(spare, 0), _MAX_STRETCH * profile.timing_seconds * slowness
                 )
                 budget = Budget(request.budget or seconds, request.budget or limit)
-                engine = functools.partial(dudect, criteria=criteria, budget=budget)
+                timer = dudect_blinded if asked[0].blinding else dudect
+                engine = functools.partial(timer, criteria=criteria, budget=budget)
                 self._record(self._ask(engine, asked))

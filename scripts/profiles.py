@@ -29,6 +29,8 @@ _QUICK = Profile(
         "ctgrind": (512,),
         "trace": (512,),
         "dudect": (512,),
+        "ops": (512,),
+        "rsa": (1024, 2048, 3072, 4096),
     },
     bench=Effort(mean_seconds=0.03, interleaved_seconds=0.12),
     timing_seconds=1.0,

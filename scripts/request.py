@@ -12,11 +12,12 @@ from ctexp.harness.engine import Question
 from ctexp.harness.errors import InputError, suggest
 from ctexp.harness.manifest import Implementation
 from ctexp.harness.numbers import MAX_BITS, MIN_BITS
-from ctexp.harness.results import Secret
+from ctexp.harness.results import Blinding, Secret
 from ctexp.leakage.dudect.criteria import Tolerance
 from ctexp.scripts.profiles import OVERVIEWS, PROFILES, Profile
 
-ENGINES = ("check", "bench", "dudect", "ctgrind", "trace")
+DEFAULT_ENGINES = ("check", "bench", "dudect", "ctgrind", "trace")
+ENGINES = (*DEFAULT_ENGINES, "rsa")
 
 Name = TypeVar("Name", bound=str)
 
@@ -36,9 +37,9 @@ def choose(option: str, item: str, known: Sequence[Name]) -> Name:
 
 
 def choose_all(option: str, text: str | None, known: Sequence[Name]) -> list[Name]:
-    """Parses a comma-separated option, which by default holds everything."""
+    """Parses a comma-separated option. Without it, the list is empty."""
     if text is None:
-        return list(known)
+        return []
     return [choose(option, item, known) for item in _items(option, text)]
 
 
@@ -78,6 +79,7 @@ class Request:
     tolerance: Tolerance | None = None
     seed: int = 0
     vectors: Sequence[Path] = ()
+    blindings: Sequence[Blinding] = ()
     overview: bool = False
 
     @property
@@ -88,10 +90,16 @@ class Request:
         return (self.bits or self.profile.sizes[engine]) if engine in self.engines else ()
 
     def questions(self, engine: str, sizes: Sequence[int] | None = None) -> list[Question]:
-        secrets = [None] if engine in ("check", "bench") else self.secrets or self.profile.secrets
+        secrets: Sequence[Secret | None] = self.secrets or self.profile.secrets
+        if engine in ("check", "bench", "rsa"):
+            secrets = [None]
+        elif engine == "ops":
+            secrets = [secret for secret in secrets if secret == "exponent"]
+        blindings = self.blindings if engine == "dudect" else ()
         return [
-            Question(target, engine, bits, secret, self.seed)
+            Question(target, engine, bits, secret, self.seed, blinding)
             for bits in (self.sizes(engine) if sizes is None else sizes)
             for target in self.targets
             for secret in secrets
+            for blinding in (None, *(blindings if secret != "modulus" else ()))
         ]

@@ -26,6 +26,10 @@ find_missing() {
     [ "$level" != eval ] || return 0
     need g++ command -v g++
     need clang command -v clang
+    need libmbedtls-dev has_header mbedtls/bignum.h
+    need libbearssl-dev has_header bearssl/bearssl.h
+    need libgcrypt20-dev has_header gcrypt.h
+    need libtommath-dev has_header tommath.h
     [ "$level" != test ] || return 0
     need clang-format command -v clang-format
     need clang-tidy command -v clang-tidy

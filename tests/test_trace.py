@@ -56,6 +56,8 @@ SHAPES = {
     "limb k = limbs_bit(exponent, i) + 2;"
     '__asm__ volatile("1: dec %0; jnz 1b" : "+r"(k)); /*branch*/\n'
     "sink = table[i & 63]; }",
+    "loops that start at one site": "limb x = exponent[0];\nfor (int i = 0; i < 12; i++) {\n"
+    "do x >>= 1; while (ct_barrier(x) & 1); /*branch*/\nsink = table[i * 8]; }",
     "break": LOOP.format("sink = table[i & 63];\nif (ct_barrier(bit)) /*branch*/\n break;"),
     "indirect call": LOOP.format(
         "((void (*)(size_t))((limb)work + bit * ((limb)other - (limb)work)))(5); /*branch*/"
@@ -100,6 +102,17 @@ def test_a_finding_has_a_stack_two_inputs_and_a_picture(plant):
         ("base", {"after": "if (result[1] == 0) /*branch*/\n sink = 1;"}),
         ("exponent", {"after": "if (exponent_bits == 160) sink = table[*exponent & 1]; /*bank*/"}),
         ("exponent", {"after": "sink = 1e9 / (double)(int)((*exponent & 1) + 1); /*div*/"}),
+        (
+            "exponent",
+            {"after": "sink = ((volatile char *)calloc(48, 1))[*exponent & 31]; /*line*/"},
+        ),
+        (
+            "exponent",
+            {
+                "after": "if (!(*exponent & 0xfff0)) /*branch*/\n"
+                "sink = table[*exponent & 1]; /*bank*/"
+            },
+        ),
         ("base", {"after": "sink = memcmp(base, low, 8 * n) + memcmp(base, c->one, n * 8);"}),
         (
             "exponent",
@@ -111,7 +124,16 @@ def test_a_finding_has_a_stack_two_inputs_and_a_picture(plant):
             },
         ),
     ],
-    ids=["prepare", "short result", "one length", "float", "memcmp", "heap entries"],
+    ids=[
+        "prepare",
+        "short result",
+        "one length",
+        "float",
+        "small block",
+        "rare arm",
+        "memcmp",
+        "heap entries",
+    ],
 )
 def test_leaks_that_need_the_right_input(plant, secret, parts):
     planted = plant(**parts)
@@ -149,8 +171,9 @@ def test_fresh_memory_in_every_call_is_no_finding(plant, parts):
         "static unsigned calls; sink = table[calls++ & 63];",
         "static limb last; if (last != *exponent) sink = 1; last = *exponent;",
         "static unsigned calls; if (++calls > 150) sink = table[calls & 63];",
+        "static unsigned calls; if (++calls % 32 == 0) sink = table[*exponent & 63];",
     ],
-    ids=["random", "counter", "remembers the last secret", "changes late"],
+    ids=["random", "counter", "remembers the last secret", "changes late", "now and then"],
 )
 def test_code_that_does_not_repeat_is_inconclusive(plant, code):
     planted = plant(after=code)
@@ -188,5 +211,5 @@ def test_scatter_tables_hide_the_line_and_expose_the_bank(name, bank):
 
 def test_exposure_above_512_bits_is_labelled_as_sampled(plant):
     cell = traced(plant(after=LOOP.format("sink = table[bit];")), bits=576)
-    assert (cell.exposure.exact, cell.exposure.flipped) == (False, 32)
+    assert (cell.exposure.exact, cell.exposure.flipped) == (False, 34)
     assert cell.exposed_bits["bank"] == 576

@@ -27,7 +27,8 @@ M = 7d
 def load(tmp_path, content, name="vectors.txt"):
     path = tmp_path / name
     path.write_bytes(content.encode())
-    by_size, (account,) = load_vectors([path])
+    vectors = load_vectors([path])
+    by_size, (account,) = vectors.suites, vectors.files
     cases = [(s.modulus, c) for suites in by_size.values() for s in suites for c in s.cases]
     return [(m, c.base, c.exponent, c.expected) for m, c in cases], account
 

@@ -32,6 +32,7 @@ OPTIONS = [
     "--keep-debuginfo=yes",
     # Otherwise a secret jump target is blamed on the last load before it, and reads as an address.
     "--px-default=allregs-at-each-insn",
+    "--vex-iropt-unroll-thresh=0",
 ]
 
 _CONTROL = "planted_leaks"

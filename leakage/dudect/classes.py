@@ -11,46 +11,27 @@ import numpy as np
 from numpy.typing import NDArray
 
 from ctexp.harness.numbers import Operands, as_modulus, limbs, ones, pack, seeded
+from ctexp.harness.primes import prime_between
 from ctexp.harness.results import Secret
 
 Limbs = NDArray[np.uint64]
 
 _FACTOR_BITS = 64
-_WITNESSES = (2, 3, 5, 7, 11, 13, 17, 19, 23, 29, 31, 37, 41)
-
-
-def _is_prime(n: int) -> bool:
-    """Miller-Rabin. These witnesses prove it below 2^81, and leave no practical doubt above."""
-    if any(n % witness == 0 for witness in _WITNESSES):
-        return n in _WITNESSES
-    twos = ((n - 1) & (1 - n)).bit_length() - 1
-    for witness in _WITNESSES:
-        powers = [pow(witness, (n - 1) >> twos, n)]
-        powers += [pow(powers[0], 1 << i, n) for i in range(1, twos)]
-        if powers[0] != 1 and n - 1 not in powers:
-            return False
-    return True
-
-
-def _prime_between(rng: random.Random, low: int, high: int) -> int:
-    while not _is_prime(candidate := rng.randrange(low | 1, high + 1, 2)):
-        pass
-    return candidate
 
 
 @dataclass(frozen=True)
-class _Key:
+class Key:
     """A multi-prime RSA key: with small factors it is quick to make at any size."""
 
     primes: list[int]
     exponent: int
 
     @classmethod
-    def random(cls, rng: random.Random, bits: int) -> "_Key":
+    def random(cls, rng: random.Random, bits: int) -> "Key":
         primes: list[int] = []
         while (product := math.prod(primes)).bit_length() + 2 * _FACTOR_BITS < bits:
-            primes.append(_prime_between(rng, 1 << (_FACTOR_BITS - 1), ones(_FACTOR_BITS)))
-        primes.append(_prime_between(rng, (3 << bits >> 2) // product, ones(bits) // product))
+            primes.append(prime_between(rng, 1 << (_FACTOR_BITS - 1), ones(_FACTOR_BITS)))
+        primes.append(prime_between(rng, (3 << bits >> 2) // product, ones(bits) // product))
         order = math.lcm(*(p - 1 for p in primes))
         while math.gcd(exponent := rng.getrandbits(bits) | 1 << (bits - 1), order) != 1:
             pass
@@ -68,7 +49,7 @@ class _Key:
         return base % modulus
 
 
-def _fixed_values(rng: random.Random, secret: Secret, key: _Key) -> dict[str, int]:
+def _fixed_values(rng: random.Random, secret: Secret, key: Key) -> dict[str, int]:
     modulus = key.modulus
     bits = modulus.bit_length()
     top = 1 << (bits - 1)
@@ -100,8 +81,8 @@ class Inputs:
 
     def __init__(self, secret: Secret, bits: int, lanes: int, seed: int) -> None:
         rng = seeded("dudect", bits, seed)
-        keys = [_Key.random(rng, bits) for _ in range(lanes)]
-        self.secret = secret
+        keys = [Key.random(rng, bits) for _ in range(lanes)]
+        self.secret, self.keys = secret, keys
         self.operands = Operands(
             bits=bits,
             exponent_bits=bits,

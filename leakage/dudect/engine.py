@@ -155,11 +155,8 @@ def _decide(trial: _Trial, comparisons: list[Comparison]) -> tuple[Verdict, str,
         cause = judge.describe_shortfall(quiet, trial.each) if factor > 1 else missed
         needed = math.ceil(trial.seconds * max(factor, 2))
         more = math.ceil(needed - trial.seconds)
-        return (
-            "inconclusive",
-            f"{cause}: it needs about {more} s more (--budget {needed}).",
-            findings,
-        )
+        reason = f"{cause}: it needs about {more} s more (--budget {needed})."
+        return "inconclusive", reason, findings
     if confirmed:
         return "leak", f"{judge.describe_alarm(confirmed[0])}.", findings
     return "pass", judge.describe_pass(quiet), []
@@ -193,7 +190,7 @@ def dudect(question: Question, build: Build, criteria: Criteria, budget: Budget)
     notes = trial.notes + judge.accepted_shifts(comparisons[:-2])
     details = judge.cell_details(comparisons, criteria) | {"notes": notes}
     if findings:
-        cell = leak_cell(question, build, reason, findings, **details)
+        cell = leak_cell(question, build, reason, findings, None, **details)
         cell.verdict = verdict
     else:
         cell = make_cell(question, build.info, verdict, reason, **details)

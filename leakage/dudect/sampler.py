@@ -1,10 +1,8 @@
 """Collects pairs of adjacent calls, one fixed and one random, in an order chosen by a coin."""
 
-import dataclasses
 import time
 from collections.abc import Sequence
 from dataclasses import dataclass, field
-from typing import Any
 
 import numpy as np
 from numpy.typing import NDArray
@@ -12,7 +10,7 @@ from numpy.typing import NDArray
 from ctexp.harness.child import Child, words
 from ctexp.harness.errors import WrongResult
 from ctexp.harness.files import ROOT
-from ctexp.harness.numbers import unpack
+from ctexp.harness.numbers import pack
 from ctexp.harness.results import SECRETS, Comparison
 from ctexp.leakage.dudect import judge
 from ctexp.leakage.dudect.classes import Inputs, Limbs
@@ -59,7 +57,7 @@ class Sampler:
         self._child, self._inputs, self._rng = child, inputs, rng
         child.send(words(SECRETS.index(inputs.secret)), inputs.operands.encode())
         self.call_seconds = 0.0
-        self._time(self._records(1), verify=True)
+        self.verify()
         self._time(self._records(1))
         calls = int(np.clip(_WARM_UP_SECONDS / self.call_seconds, 1, 4000))
         warm_up = self._time(self._records(calls)).astype(np.float64)
@@ -77,10 +75,7 @@ class Sampler:
         ticks = self._child.ask(words(len(records)) + records.tobytes(), limit)
         result = self._child.receive(limit)
         self.call_seconds = (time.perf_counter() - start) / len(records)
-        last: dict[str, Any] = {
-            self._inputs.secret: unpack(records[-1, 1:].tobytes(), operands.bits)
-        }
-        if verify and not dataclasses.replace(operands, **last).gives(result):
+        if verify and not operands.gives(result):
             raise WrongResult("A result was wrong while it was being timed")
         return np.frombuffer(ticks, np.uint64)
 
@@ -103,4 +98,6 @@ class Sampler:
             contest.add(fixed_first[owners == index], ticks[owners == index])
 
     def verify(self) -> None:
-        self._time(self._records(1), verify=True)
+        operands = self._inputs.operands
+        own = pack(getattr(operands, self._inputs.secret), operands.bits)
+        self._time(np.frombuffer(words(0) + own, np.uint64).reshape(1, -1), verify=True)

@@ -1,8 +1,9 @@
 /* Replaces malloc in the traced process, so that the heap's history leaves no mark on a trace.
  *
  * The C library's allocator still does the work, but untraced. Every block gets pages of its own
- * and the same offset in the first, and the tool renames those pages. The offset is the least that
- * malloc promises, so a table that only happens to be aligned natively is not aligned here.
+ * and the same offset in the first, and the tool renames those pages. The offset is as near
+ * the end of a cache line as malloc may put it, so a table that keeps to its lines by luck does
+ * not.
  */
 #include "protocol.h"
 
@@ -16,7 +17,7 @@ void *__libc_memalign(size_t alignment, size_t size);
 void __libc_free(void *block);
 /* NOLINTEND(*reserved-identifier,cert-dcl*) */
 
-enum { PAGE = 4096 };
+enum { PAGE = 4096, MALLOC_ALIGNMENT = 16, WORST_OFFSET = 64 - MALLOC_ALIGNMENT };
 
 /* Lies just before each block. */
 typedef struct {
@@ -32,7 +33,7 @@ static header header_of(const void *block) {
 }
 
 static void *take(size_t size, size_t alignment) {
-    header h = {size, alignment > sizeof h ? alignment : sizeof h};
+    header h = {size, alignment > MALLOC_ALIGNMENT ? alignment : WORST_OFFSET};
     if (size > SIZE_MAX / 4 || alignment > SIZE_MAX / 4) {
         return NULL;
     }

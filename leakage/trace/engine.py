@@ -1,8 +1,8 @@
 """The `trace` engine: who can see a leak, and how many of the secret's bits they get."""
 
 import itertools
+import operator
 import time
-from collections import Counter
 from dataclasses import dataclass
 from typing import Any
 
@@ -22,7 +22,8 @@ from ctexp.leakage.trace.tracer import Doubt, TooLong, Tracer
 _SHORT_EXPONENT = 67
 _LONG_EVENTS = 20 << 20  # to spend on secrets with a full-length exponent
 _MIN_LONG_SECRETS = 3
-_CLEAN_SAMPLE = 4  # costly flips to sample while nothing has been found
+_ARMS = 3
+_CLEAN_SAMPLE = 3  # costly flips to sample while nothing has been found
 _AVX512_WARNING = (
     " It chooses code by the CPU's features, and Valgrind has no AVX-512, so its native path may"
     " not have been examined."
@@ -53,6 +54,17 @@ class _Examination:
             self.survey.try_secret(operands)
             self.tried += 1
 
+    def _enter_other_arms(self) -> None:
+        """What the reference never ran is compared with nothing, so witnesses take its place."""
+        for witness in self.survey.other_arms[:_ARMS]:
+            self.survey.set_reference(witness, calls=2)
+            bits = secrets.secret_bits(witness, self._secret)
+            for bit in {*bits[:8], *self._rng.sample(bits, min(8, len(bits)))}:
+                near = secrets.flipped(witness, self._secret, bit)
+                if all(map(operator.lt, near.base, near.modulus)):
+                    self.survey.try_secret(near)
+            self._try_others(witness, 4)
+
     def find(self) -> Operands:
         """Returns the reference on which to flip bits.
 
@@ -62,6 +74,7 @@ class _Examination:
         short = self._draw(_SHORT_EXPONENT)
         events = self.survey.set_reference(short, calls=2).events
         self._try_others(short)
+        self._enter_other_arms()
         found_short = [(f.function, f.kind) for f in self.survey.findings]
 
         fitting = tracer.CAPACITY * 2 * _SHORT_EXPONENT // events
@@ -94,19 +107,22 @@ class _Examination:
     def expose(self, reference: Operands, flips: Flips) -> dict[str, Any]:
         """Flips bits one at a time. A finer observer also sees what a coarser one does."""
         bits = secrets.secret_bits(reference, self._secret)
-        chosen = list(bits)
-        if len(bits) > flips.exact_bits:
+        # Each chosen bit stands for this many. The two ends are special, so they are always taken.
+        chosen = dict.fromkeys(bits, 1.0)
+        if len(bits) > max(flips.exact_bits, flips.sample + 2):
             cheap = reference.exponent_bits <= _SHORT_EXPONENT
             size = flips.sample if self.survey.findings or cheap else _CLEAN_SAMPLE
-            chosen = self._rng.sample(chosen, min(size, len(bits)))
-        changed: Counter[str] = Counter()
-        for bit in chosen:
+            chosen = dict.fromkeys(self._rng.sample(bits[1:-1], size), (len(bits) - 2) / size)
+            chosen |= {bits[0]: 1, bits[-1]: 1}
+        changed = dict.fromkeys(OBSERVERS, 0.0)
+        for bit, weight in chosen.items():
             kinds = self.survey.try_secret(secrets.flipped(reference, self._secret, bit))
-            changed.update(o for i, o in enumerate(OBSERVERS) if kinds & set(OBSERVERS[: i + 1]))
+            for index, observer in enumerate(OBSERVERS):
+                changed[observer] += weight * bool(kinds.intersection(OBSERVERS[: index + 1]))
         self.survey.confirm_steady()
         self.tried += len(chosen)
         return {
-            "exposed_bits": {o: round(changed[o] * len(bits) / len(chosen)) for o in OBSERVERS},
+            "exposed_bits": {o: round(changed[o]) for o in OBSERVERS},
             "exposure": Exposure(
                 secret_bits=len(bits),
                 flipped=len(chosen),
@@ -128,6 +144,9 @@ def trace(question: Question, build: Build, flips: Flips) -> Answer:
             found = time.monotonic()
             details = examination.expose(reference, flips)
         except Doubt as doubt:
+            if isinstance(doubt, TooLong) and (findings := examination.survey.findings):
+                reason = describe_findings(findings, secret)
+                return Answer(leak_cell(question, build, reason, findings, str(doubt)))
             return Answer(make_cell(question, build.info, "inconclusive", str(doubt)))
         hidden = any(name.startswith(("avx512", "avx_ifma")) for name in host.cpu_features())
         dispatches = hidden and valgrind.dispatches_at_run_time(active.memory().libraries())

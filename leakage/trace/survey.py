@@ -40,6 +40,8 @@ class Survey:
         self._found: dict[Hashable, Finding] = {}
         self._pictured: set[object] = set()
         self._reference: tuple[Operands, int]
+        self._vanished: set[Hashable] = set()
+        self.other_arms: list[Operands] = []  # inputs that took a branch the other way
         self.lost = False
 
     @property
@@ -57,7 +59,7 @@ class Survey:
                         "Its results are wrong under Valgrind, unlike those it gives natively."
                     )
                 return outcome
-        raise self._unsteady(outcome, "between two runs on the same input")
+        raise self._unsteady(outcome.differences, "between two runs on the same input")
 
     def try_secret(self, operands: Operands) -> set[Kind]:
         """Returns the kinds of difference from the reference, and records the new sites.
@@ -66,27 +68,37 @@ class Survey:
         """
         reference, calls = self._reference
         outcome = self._tracer.compare(operands, calls)
-        if self._news(outcome) or not (outcome.aligned or self.lost):
+        if (suspects := self._news(outcome)) or not (outcome.aligned or self.lost):
             if not self._tracer.compare(reference, calls).same:
                 self.set_reference(reference, calls)  # This secret may have set something up.
                 self._tracer.compare(operands, calls)
                 if not (again := self._tracer.compare(reference, calls)).same:
-                    raise self._unsteady(again, "on the same input, depending on earlier calls")
+                    raise self._unsteady(
+                        again.differences, "on the same input, depending on earlier calls"
+                    )
             outcome = self._tracer.compare(operands, calls)
             for difference in self._news(outcome):
                 self._record(difference, operands)
             self.lost |= not outcome.aligned
+            # One-time initialisation vanishes once. What vanishes twice comes and goes by itself.
+            vanished = [difference for difference in suspects if self._is_news(difference)]
+            identities = {self._site(difference).identity for difference in vanished}
+            if identities & self._vanished:
+                raise self._unsteady(vanished, "in some runs on the same input and not in others")
+            self._vanished |= identities
         return {d.kind for d in outcome.differences} | (set() if outcome.aligned else {"branch"})
 
     def confirm_steady(self) -> None:
         """Code that changes its ways after many calls would otherwise be blamed on a secret."""
         if self._found and not (outcome := self._tracer.compare(*self._reference)).same:
-            raise self._unsteady(outcome, "on the same input, depending on earlier calls")
+            raise self._unsteady(
+                outcome.differences, "on the same input, depending on earlier calls"
+            )
 
-    def _unsteady(self, outcome: Outcome, when: str) -> Doubt:
+    def _unsteady(self, differences: list[Difference], when: str) -> Doubt:
         where = "Its trace"
-        if outcome.differences:
-            found = self._site(outcome.differences[0]).finding
+        if differences:
+            found = self._site(differences[0]).finding
             what = "An address" if found.kind in _ADDRESS_KINDS else f"A {found.kind}"
             where = f"{what} in {found.function}" + (f" at line {found.line}" if found.line else "")
         return Doubt(f"{where} differs {when}, so no difference can be put down to the secret.")
@@ -118,6 +130,8 @@ class Survey:
                 for each in (reference, operands)
             ],
         )
+        if difference.kind == "branch" and operands not in self.other_arms:
+            self.other_arms.append(operands)
         earlier = self._found.get(site.identity)
         where = (finding.function, finding.line)
         room = len(self._pictured) < _PICTURES and where not in self._pictured

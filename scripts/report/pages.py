@@ -47,6 +47,7 @@ def render(results: Results) -> dict[str, str]:
         "timing": timing_figures,
         "tracing": trace_figures,
         "describe_total": summary.describe_total,
+        "describe_cost": summary.describe_cost,
         "observers": OBSERVERS,
         "code": _markdown_code,
     }

@@ -60,7 +60,9 @@ class Row:
     cells: list[Cell]
 
     def of(self, engine: str | None = None, secret: Secret | None = None) -> list[Cell]:
-        return [c for c in self.cells if c.secret == secret and engine in (None, c.engine)]
+        """Blinded cells are left out: they say nothing of the implementation alone."""
+        plain = (cell for cell in self.cells if cell.blinding is None)
+        return [cell for cell in plain if cell.secret == secret and engine in (None, cell.engine)]
 
     def claim(self, secret: Secret) -> Claim | None:
         return next((cell.claim for cell in self.of(secret=secret)), None)
@@ -73,7 +75,7 @@ class Row:
         if any(cell.verdict == "wrong" for cell in self.cells):
             return Outcome("broken", "WRONG")
         failed = [cell for cell in self.of("bench") if cell.verdict == "error"]
-        state = state_of(self.of("check") + failed)
+        state = state_of(self.of("check") + self.of("rsa") + failed)
         return Outcome(state, "not run" if state == "skipped" else state)
 
     def leakage(self, secret: Secret) -> Outcome:
@@ -95,7 +97,7 @@ class Row:
     def sites(self) -> list[Site]:
         sites: dict[object, Site] = {}
         for cell in self.cells:
-            for f in cell.findings:
+            for f in cell.findings if cell.blinding is None else ():
                 key = (cell.secret, cell.engine, f.kind, f.function, f.file, f.line or f.detail)
                 site = sites.setdefault(key, Site(f, []))
                 if f.picture and not site.finding.picture:
@@ -113,9 +115,12 @@ class Summary:
         self.results = results
         cells = results.cells
         self.sizes = sorted({c.bits for c in cells if c.engine == "bench" and c.bits and c.ticks})
+        self.rsa_sizes = sorted({cell.bits for cell in cells if cell.per_second and cell.bits})
         self.secrets = [secret for secret in SECRETS if any(c.secret == secret for c in cells)]
         self.leak_engines = list(dict.fromkeys(cell.engine for cell in cells if cell.secret))
-        self.reference = next((c.speedup.reference for c in cells if c.speedup), None)
+        self.reference = next(
+            (c.speedup.reference for c in cells if c.speedup and c.engine == "bench"), None
+        )
         self.rows = sorted(self._rows(), key=self._rank)
 
     def _rows(self) -> list[Row]:
@@ -161,6 +166,35 @@ class Summary:
             [c for c in self.results.cells if any((c.exposed_bits or {}).values())]
         )
 
+    def rsa_rows(self) -> list[tuple[str, list[str]]]:
+        """Operations a second by size: the reference, then each build with its speed over it."""
+        reference: dict[str, dict[int | None, str]] = {}
+        ours: dict[str, dict[int | None, str]] = {}
+        for row, cell in self.with_rows([cell for cell in self.results.cells if cell.per_second]):
+            assert cell.per_second is not None
+            text = f"{cell.per_second:,.0f}"
+            if cell.speedup:
+                theirs = f"{cell.per_second / cell.speedup.ratio:,.0f} 1.00×"
+                reference.setdefault(cell.speedup.reference, {})[cell.bits] = theirs
+                text += f" {cell.speedup.ratio:.2f}×"
+            ours.setdefault(row.label, {})[cell.bits] = text
+        rows = [*reference.items(), *ours.items()]
+        return [(label, [texts.get(b, "-") for b in self.rsa_sizes]) for label, texts in rows]
+
+    def blinding_rows(self) -> list[tuple[Row, Cell, Outcome]]:
+        """Each blinded timing cell, and what changed from the plain one."""
+        rows = []
+        for row, cell in self.with_rows([cell for cell in self.results.cells if cell.blinding]):
+            plain = [c.verdict for c in row.of("dudect", cell.secret) if c.bits == cell.bits]
+            effects = {
+                "pass": "hides the leak" if plain == ["leak"] else "no leak found",
+                "leak": "the leak remains" if plain == ["leak"] else "a leak shows",
+            }
+            rows.append(
+                (row, cell, Outcome(state_of([cell]), effects.get(cell.verdict, cell.verdict)))
+            )
+        return rows
+
     def with_rows(self, cells: Sequence[Cell]) -> list[tuple[Row, Cell]]:
         wanted = set(map(id, cells))
         return [(row, cell) for row in self.rows for cell in row.cells if id(cell) in wanted]
@@ -202,7 +236,7 @@ class Summary:
 
 def describe_problem(row: Row, cell: Cell) -> str:
     build = f" with {cell.build.cc} -{cell.build.opt}" if cell.build and cell.build.opt else ""
-    where = f"{build} at {cell.bits} bits"
+    where = f"{build} at {cell.bits} bits" + (f", {cell.blinding} blinded" if cell.blinding else "")
     if cell.verdict == "wrong":
         return f"{row.impl} is wrong{where}"
     if cell.breaks_claim:
@@ -217,6 +251,10 @@ def describe_total(cell: Cell) -> str:
         return ""
     sampled = "" if cell.exposure.exact else f", estimated from {cell.exposure.flipped}"
     return f"{cell.exposure.secret_bits}{sampled}"
+
+
+def describe_cost(cell: Cell) -> str:
+    return "-" if cell.blinding_cost is None else f"{cell.blinding_cost:+.1%}"
 
 
 def describe_speed(cell: Cell | None) -> str:

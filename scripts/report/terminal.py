@@ -16,6 +16,7 @@ from ctexp.scripts.report.summary import (
     Row,
     State,
     Summary,
+    describe_cost,
     describe_problem,
     describe_speed,
     describe_total,
@@ -85,6 +86,22 @@ def _exposure_table(summary: Summary) -> Table:
     return table
 
 
+def _rsa_table(summary: Summary) -> Table:
+    sizes = [f"RSA-{bits}" for bits in summary.rsa_sizes]
+    table = new_table("Private-key operations a second", ["implementation"], sizes)
+    for label, texts in summary.rsa_rows():
+        table.add_row(plain(label), *texts)
+    return table
+
+
+def _blinding_table(summary: Summary) -> Table:
+    table = new_table("Blinding", ["implementation", "secret", "bits", "blinded", "cost", "effect"])
+    for row, cell, effect in summary.blinding_rows():
+        where = (cell.secret, str(cell.bits), cell.blinding)
+        table.add_row(plain(row.label), *where, describe_cost(cell), _styled(effect))
+    return table
+
+
 def _problem_lines(row: Row, cell: Cell) -> Iterable[Text]:
     yield plain(describe_problem(row, cell), _STYLES["broken" if cell.breaks_claim else "error"])
     sites = [found for found in cell.findings if found.breaks_claim and found.kind != "timing"]
@@ -119,11 +136,9 @@ def _closing_lines(summary: Summary, named_engines: Collection[str]) -> Iterable
 
 def show(results: Results, folder: Path, named_engines: Collection[str] = ()) -> None:
     summary, out = Summary(results), console()
-    if summary.sizes:
-        out.print(_speed_table(summary))
-    out.print(_verdict_table(summary))
-    if summary.exposing():
-        out.print(_exposure_table(summary))
+    for make in (_speed_table, _rsa_table, _verdict_table, _exposure_table, _blinding_table):
+        if (make is not _speed_table or summary.sizes) and (table := make(summary)).rows:
+            out.print(table)
     for line in _closing_lines(summary, named_engines):
         out.print(line, soft_wrap=True)
     out.print(plain(f"Report: {folder / 'report.html'}"), soft_wrap=True)

@@ -124,10 +124,38 @@ static const site *step(walker *w, Int side) {
     return s->visit[1 - side].search == search ? s : NULL;
 }
 
+/* If the branch at `position` is the next one that its call meets again, returns where; else -1. */
+static Long next_turn(const trace *t, Long position) {
+    const site *branch = site_of(t->events[position++]);
+    while (position < t->length) {
+        const site *s = site_of(t->events[position]);
+        if (s->kind == SITE_BRANCH || s->kind == SITE_RETURN) {
+            return s == branch ? position : -1;
+        }
+        position = s->kind == SITE_CALL ? skip_call(t, position + 1) : position + 1;
+    }
+    return -1;
+}
+
+/* A cycle with no other branch is a loop that this branch ends. It is taken apart from the path,
+ * which cannot tell it from an outer loop that starts at the same site. */
+static Bool finish_loop(const trace *t, Long *position, event leaving) {
+    Long turn = *position;
+    while (turn >= 0 && t->events[turn] != leaving) {
+        turn = next_turn(t, turn);
+    }
+    *position = turn >= 0 ? turn : *position;
+    return turn >= 0;
+}
+
 void align_rejoin(Long *in_reference, Long *in_latest) {
     if (site_of(reference.events[*in_reference])->kind == SITE_CALL) { /* to two functions */
         *in_reference = skip_call(&reference, *in_reference + 1);
         *in_latest = skip_call(&latest, *in_latest + 1);
+        return;
+    }
+    if (finish_loop(&reference, in_reference, latest.events[*in_latest]) ||
+        finish_loop(&latest, in_latest, reference.events[*in_reference])) {
         return;
     }
     follow_reference(*in_reference + 1);

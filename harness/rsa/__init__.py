@@ -1,0 +1,1 @@
+"""RSA private-key operations by CRT, through any implementation."""

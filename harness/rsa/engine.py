@@ -1,0 +1,113 @@
+"""The `rsa` engine: checks private-key operations by CRT, and times them beside OpenSSL's RSA."""
+
+import contextlib
+import dataclasses
+import functools
+import time
+from collections.abc import Callable, Sequence
+
+from ctexp.harness import bench, toolchain
+from ctexp.harness.build import Build
+from ctexp.harness.check import check
+from ctexp.harness.child import Child
+from ctexp.harness.engine import Answer, Question, answer_safely
+from ctexp.harness.errors import Unavailable, UnsupportedSize
+from ctexp.harness.files import ROOT
+from ctexp.harness.inputs import Case, Suite
+from ctexp.harness.manifest import Manifest
+from ctexp.harness.numbers import Operands, ones, seeded
+from ctexp.harness.rsa import keys
+from ctexp.harness.rsa.keys import RsaKey
+from ctexp.harness.wrapper import build_wrapper, lanes_of, wrapped
+
+REFERENCE = "OpenSSL RSA"
+
+_FOLDER = ROOT / "harness" / "rsa"
+
+KeyedSuite = tuple[RsaKey, Suite]
+
+
+def _generated_suite(key: RsaKey, seed: int) -> Suite:
+    """Made by encrypting, which is cheap. Results of 0 modulo one prime test Garner's step."""
+    n, rng = key.n, seeded("messages", seed)
+    results = {"0": 0, "1": 1, "n-1": n - 1, "p": key.p, "q": key.q, "n-p": n - key.p}
+    results |= {"all ones": ones(n.bit_length() - 1)}
+    results |= {f"random {i}": rng.randrange(n) for i in range(9)}
+    cases = [
+        Case(f"the result {name}", pow(result, key.e, n), key.d, key.d.bit_length(), result)
+        for name, result in results.items()
+    ]
+    return Suite(n, cases)
+
+
+def _check(question: Question, inner: Build, suites: Sequence[KeyedSuite]) -> Answer:
+    """Returns the first failure, or else a pass. Lanes get the cases in different orders."""
+    if question.bits < keys.MIN_BITS:
+        raise UnsupportedSize(f"RSA needs at least {keys.MIN_BITS} bits.")
+    crt = build_wrapper(_FOLDER / "crt.c", lanes_of(inner, question.bits // 2))
+    answers = []
+    for key, suite in suites:
+        with wrapped(crt, inner, key.numbers()) as build:
+            answers.append(check(question, build, [suite, Suite(key.n, suite.cases[::-1])], []))
+        if answers[-1].cell.verdict != "pass":
+            break
+    return answers[-1]
+
+
+def _reference(stack: contextlib.ExitStack, key: RsaKey) -> Build | None:
+    try:
+        own = build_wrapper(_FOLDER / "openssl_rsa.c", 1, Manifest(libs=["libcrypto"]))
+    except (Unavailable, toolchain.BuildFailed):  # it needs OpenSSL 3
+        return None
+    named = dataclasses.replace(own.target, impl=dataclasses.replace(own.impl, name=REFERENCE))
+    return stack.enter_context(wrapped(own, dataclasses.replace(own, target=named), key.numbers()))
+
+
+def _ticks_per_second(build: Build, bits: int, workload: bench.Workload) -> float:
+    """The wall clock also counts the round trip, so the largest of a few readings is the truest."""
+    with Child(toolchain.driver(bench.DRIVER), build, bits) as child:
+        watch = bench.Stopwatch(child, 0, workload)
+        readings = []
+        for _ in range(4):
+            start = time.perf_counter()
+            ticks = watch.time_together(0, max(1, round(0.05 / watch.call_seconds)))[0]
+            readings.append(ticks / (time.perf_counter() - start))
+    return max(readings)
+
+
+def rsa(
+    asked: Sequence[tuple[Question, Build]],
+    vectors: Sequence[KeyedSuite],
+    effort: bench.Effort,
+    on_run: Callable[[], None] = lambda: None,
+) -> list[Answer]:
+    """Answers questions of one size, which is that of the RSA modulus."""
+    bits, seed = asked[0][0].bits, asked[0][0].seed
+    key = keys.generate(max(bits, keys.MIN_BITS), seed)
+    suites = [(key, _generated_suite(key, seed)), *vectors]
+    checks = [answer_safely(q, b, functools.partial(_check, q, b, suites)) for q, b in asked]
+    right = [pair for pair, a in zip(asked, checks, strict=True) if a.cell.verdict == "pass"]
+    answers = [answer for answer in checks if answer.cell.verdict != "pass"]
+    if not right:
+        return answers
+
+    message = suites[0][1].cases[-1].base
+    workload = bench.Workload(
+        operands=lambda lanes: Operands(bits, bits, *([x] * lanes for x in (key.n, message, key.d)))
+    )
+    with contextlib.ExitStack() as stack:
+        entrants = []
+        for question, inner in right:
+            crt = build_wrapper(_FOLDER / "crt.c", lanes_of(inner, bits // 2))
+            entrants.append((question, stack.enter_context(wrapped(crt, inner, key.numbers()))))
+        timed = bench.bench(entrants, _reference(stack, key), effort, on_run, workload)
+        rate = 0.0
+        for (_, build), answer in zip(entrants, timed, strict=True):
+            cell = answer.cell
+            if cell.ticks:
+                rate = rate or _ticks_per_second(build, bits, workload)
+                cell.per_second = rate / cell.ticks
+                cell.cases = sum(len(suite.cases) for _, suite in suites)
+                cell.vectors = cell.cases - len(suites[0][1].cases)
+                cell.reason = f"{cell.per_second:,.0f} private-key operations a second."
+    return answers + timed

@@ -1,0 +1,46 @@
+"""Timing tests with the exponent or the message blinded, and what the blinding costs."""
+
+import contextlib
+import math
+from collections.abc import Iterator
+
+from ctexp.harness import bench
+from ctexp.harness.build import Build
+from ctexp.harness.engine import Answer, Question
+from ctexp.harness.files import ROOT
+from ctexp.harness.numbers import seeded
+from ctexp.harness.results import Blinding
+from ctexp.harness.wrapper import build_wrapper, lanes_of, wrapped
+from ctexp.leakage.dudect.classes import Inputs
+from ctexp.leakage.dudect.criteria import Criteria
+from ctexp.leakage.dudect.engine import Budget, dudect
+
+_SOURCE = ROOT / "leakage" / "dudect" / "blind.c"
+_EFFORT = bench.Effort(mean_seconds=0.01, interleaved_seconds=0.15)
+
+
+@contextlib.contextmanager
+def blinded(build: Build, blinding: Blinding, inputs: Inputs) -> Iterator[Build]:
+    rng, numbers = seeded("blinding"), [int(blinding == "message")]
+    for key in inputs.keys:
+        while math.gcd(rho := rng.randrange(1, key.modulus), key.modulus) != 1:
+            pass
+        numbers += [math.prod(p - 1 for p in key.primes), key.base_giving(rho)]
+        numbers += [pow(rho, -1, key.modulus)]
+    with wrapped(build_wrapper(_SOURCE, len(inputs.keys)), build, numbers) as result:
+        yield result
+
+
+def dudect_blinded(question: Question, build: Build, criteria: Criteria, budget: Budget) -> Answer:
+    """The cost comes from interleaved rounds against the same build without blinding."""
+    assert question.secret is not None and question.blinding is not None
+    inputs = Inputs(question.secret, question.bits, lanes_of(build, question.bits), question.seed)
+    with blinded(build, question.blinding, inputs) as outer:
+        answer = dudect(question, outer, criteria, budget)
+        workload = bench.Workload(operands=lambda _: inputs.operands)
+        (timed,) = bench.bench([(question, outer)], build, _EFFORT, workload=workload)
+    if timed.cell.verdict != "pass":
+        return timed
+    if timed.cell.speedup:
+        answer.cell.blinding_cost = 1 / timed.cell.speedup.ratio - 1
+    return answer
