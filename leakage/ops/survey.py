@@ -1,0 +1,102 @@
+"""Which observations depend on the exponent, and how many of its bits they reveal."""
+
+import dataclasses
+import itertools
+from collections import Counter
+from collections.abc import Iterable, Sequence
+from dataclasses import dataclass, field
+
+from ctexp.harness.results import Kind
+from ctexp.leakage.ops.observer import Observer, Recording
+
+KINDS: tuple[Kind, ...] = ("sequence", "safe-error")
+
+# The operations that handle a bit, counted from the first output that changes when it is flipped.
+NEARBY = range(-2, 2)
+
+
+@dataclass
+class Evidence:
+    """For each kind, the call sites that showed it, and for each the two calls that did."""
+
+    sites: dict[Kind, dict[int, tuple[Recording, Recording]]] = field(
+        default_factory=lambda: {kind: {} for kind in KINDS}
+    )
+
+    def compare(self, a: Recording, b: Recording) -> None:
+        if a.sequence != b.sequence and not self.sites["sequence"]:
+            self.sites["sequence"][_irregular_site(a, b)] = a, b
+        for site in _telling_sites(a, b):
+            self.sites["safe-error"].setdefault(site, (a, b))
+
+    def compare_all(self, recordings: Iterable[Recording]) -> None:
+        for a, b in itertools.combinations(recordings, 2):
+            self.compare(a, b)
+
+
+def _irregular_site(a: Recording, b: Recording) -> int:
+    """The site whose number of calls differs most, or else the first that is out of turn."""
+    surplus = Counter(a.sites.tolist())
+    surplus.subtract(b.sites.tolist())
+    site = max(surplus, key=lambda site: abs(surplus[site]))
+    if surplus[site]:
+        return int(site)
+    pairs = zip(a.sequence, b.sequence, a.sites, strict=True)
+    return next(int(site) for ours, theirs, site in pairs if ours != theirs)
+
+
+def _telling_sites(a: Recording, b: Recording) -> list[int]:
+    """The sites where a fault is lost in one call, and the matching fault is not in the other.
+
+    Operations match by position. If the sequences differ they match by site and turn, so that a
+    product which is never used does not count merely because others have shifted it.
+    """
+    telling = []
+    for ours, theirs in ((a, b), (b, a)):
+        if not (lost := ours.lost_faults()):
+            continue
+        if a.sequence == b.sequence:
+            differing = [p for p in lost if theirs.harmless.get(p) is False]
+        else:
+            names = ours.names()
+            theirs_by_name = {name: p for p, name in enumerate(theirs.names())}
+            matches = {p: theirs_by_name.get(names[p]) for p in lost}
+            differing = [
+                p for p, q in matches.items() if q is None or theirs.harmless.get(q) is False
+            ]
+        telling += [int(ours.sites[position]) for position in differing]
+    return telling
+
+
+def revealed_bits(
+    observer: Observer, original: Recording, bits: Sequence[int], evidence: Evidence
+) -> dict[Kind, int]:
+    """Flips each of the exponent's `bits` in turn, and counts those that each kind reveals.
+
+    The sequence reveals a bit if its flip gives a sequence that no other flip gives: one that shows
+    only the weight reveals no bit. Faults do if the flip changes the outcome of a nearby one.
+    """
+    sequences: Counter[str] = Counter()
+    outcomes: list[Recording] = []
+    for bit in bits:
+        exponents = [exponent ^ 1 << bit for exponent in original.operands.exponent]
+        flipped = observer.record(dataclasses.replace(original.operands, exponent=exponents))
+        sequences[flipped.sequence] += 1
+        parting = flipped.parts_from(original)
+        end = min(len(flipped.sequence), len(original.sequence))
+        observer.corrupt(flipped, [parting + step for step in NEARBY if 0 <= parting + step < end])
+        outcomes.append(flipped)
+    observer.corrupt(original, [position for each in outcomes for position in each.harmless])
+
+    telling = 0
+    for flipped in outcomes:
+        differs = any(original.harmless[p] != lost for p, lost in flipped.harmless.items())
+        regular = flipped.sequence == original.sequence
+        if (differs and regular) or not (regular or evidence.sites["sequence"]):
+            evidence.compare(original, flipped)
+        telling += differs
+    del sequences[original.sequence]
+    return {
+        "sequence": sum(count == 1 for count in sequences.values()),
+        "safe-error": telling if evidence.sites["safe-error"] else 0,
+    }
