@@ -1,5 +1,6 @@
 """Turns an implementation, a compiler and a level into the shared object that engines examine."""
 
+import dataclasses
 import re
 import shlex
 import shutil
@@ -16,6 +17,13 @@ from ctexp.harness.toolchain import BuildFailed, Compiler, archive, generate, ru
 
 LEVELS = ("O0", "O1", "O2", "O3", "Os", "Og", "Oz")
 LIBRARY = BUILT_IN / "lib"
+
+# The CPU features that each needs. Its functions have its name in theirs, as in amm_adx_mul_8.
+_KERNELS = {
+    "adx": {"adx", "bmi2"},
+    "fma": {"avx2", "fma"},
+    "ifma": {"avx512f", "avx512vl", "avx512ifma"},
+}
 
 # Valgrind 3.19 aborts on the DWARF 5 that Clang writes by default.
 _COMMON_FLAGS = ["-gdwarf-4", "-fPIC", "-fvisibility=hidden"]
@@ -35,21 +43,31 @@ _MISSING_HEADER = re.compile(
 )
 
 
+def _linked_kernels(path: Path) -> str:
+    symbols = run_tool([host.require_tool("nm"), "--defined-only", path], "nm")
+    words = set(re.split(r"[\s_.]", symbols))
+    return "+".join(name for name in _KERNELS if name in words) or "portable"
+
+
 @dataclass(frozen=True, eq=False)
 class Target:
     impl: Implementation
     cc: str
     opt: str | None = None  # None is -O2, unless the manifest's cflags choose
+    valgrind_twin: bool = False  # leaves out the kernels that Valgrind cannot run
 
     @property
-    def kernel(self) -> str:
-        tuned = self.impl.manifest.kernel == "auto" and {"adx", "bmi2"} <= host.cpu_features()
-        return "adx" if tuned else "portable"
+    def kernels(self) -> list[str]:
+        """The tuned kernels that this build may use. Nothing is chosen at run time."""
+        if self.impl.manifest.kernel == "portable":
+            return []
+        present = [name for name, needs in _KERNELS.items() if needs <= host.cpu_features()]
+        return [name for name in present if not (self.valgrind_twin and name == "ifma")]
 
     @property
     def library_flags(self) -> list[str]:
-        kernel = ["-DCTEXP_KERNEL_ADX=1"] if self.kernel == "adx" else []
-        return [f"-{self.opt or 'O2'}", *_COMMON_FLAGS, *kernel]
+        kernels = [f"-DCTEXP_KERNEL_{name.upper()}=1" for name in self.kernels]
+        return [f"-{self.opt or 'O2'}", *_COMMON_FLAGS, *kernels]
 
     @property
     def flags(self) -> list[str]:
@@ -67,7 +85,7 @@ class Target:
             sha256=digest,
             opt=[flag[1:] for flag in self.flags if flag.startswith("-O")][-1],
             cc_version=host.tool_version(self.cc) if path else None,
-            kernel=self.kernel if uses_library else None,
+            kernel=_linked_kernels(path) if path and uses_library else None,
         )
 
 
@@ -122,9 +140,8 @@ def _stand_ins(compiler: Compiler) -> Path:
 
 
 def _library_archive(target: Target) -> Path:
-    sources = sorted(LIBRARY.rglob("*.c")) + [
-        generate(g) for g in sorted(LIBRARY.rglob("gen_*.py"))
-    ]
+    sources = sorted(LIBRARY.glob("*.c"))
+    sources += [generate(script, LIBRARY) for script in sorted(LIBRARY.glob("gen_*.py"))]
     flags = target.library_flags + _INCLUDES
     return archive("libctexp.a", [Compiler(target.cc).compile(s, flags).path for s in sources])
 
@@ -145,7 +162,7 @@ def build(target: Target) -> Build:
 
     compiler = Compiler(target.cc)
     folder = impl.path if impl.path.is_dir() else impl.path.parent
-    sources = impl.sources()
+    sources = [generate(s, LIBRARY) if s.suffix == ".py" else s for s in impl.sources()]
     library_cflags, libraries = _find_libraries(target, folder)
     flags = target.flags + _INCLUDES + library_cflags
     try:
@@ -172,3 +189,10 @@ def build(target: Target) -> Build:
         except BuildFailed:
             pass  # There is no archive, or it is not position-independent.
     return link(libraries)
+
+
+def for_valgrind(native: Build) -> Build:
+    """The same build, unless it has AVX-512 code from a kernel that can be left out."""
+    if "ifma" not in (native.info.kernel or "").split("+"):
+        return native
+    return build(dataclasses.replace(native.target, valgrind_twin=True))

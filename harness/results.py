@@ -50,7 +50,9 @@ class BuildInfo(Record):
     sha256: str | None
     opt: str | None = None
     cc_version: str | None = None
-    kernel: str | None = Field(None, description="adx or portable; null without impls/lib")
+    kernel: str | None = Field(
+        None, description="Such as adx+fma, or portable; null without impls/lib"
+    )
 
 
 class Frame(Record):
@@ -165,6 +167,9 @@ class Cell(Record):
     findings: list[Finding] = []
     claim: Claim | None = None
     skip_cause: SkipCause | None = None
+    evidence: Literal["another binary", "emulator"] | None = Field(
+        None, description="Set if it does not come from running the timed build on this CPU"
+    )
     notes: list[str] = []
     again: str | None = Field(None, description="A command that repeats this cell")
 

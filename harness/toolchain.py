@@ -89,12 +89,13 @@ class Compiler:
         return cached(name, (self._identity(), arguments, cwd), make).path
 
 
-def generate(script: Path) -> Path:
-    """Returns the assembly that a generator prints."""
+def generate(script: Path, library: Path) -> Path:
+    """Returns the assembly that a generator prints. It may import its siblings and the library's."""
 
     def make(output: Path) -> list[Path]:
-        output.write_text(run_tool([sys.executable, "-B", script], f"Running {script}"))
-        return list(script.parent.glob("*.py"))
+        command: list[str | Path] = ["env", f"PYTHONPATH={library}", sys.executable, "-B", script]
+        output.write_text(run_tool(command, f"Running {script}"))
+        return [*script.parent.glob("*.py"), *library.glob("*.py")]
 
     return cached(f"{script.stem}.S", script, make).path
 

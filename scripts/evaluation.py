@@ -10,7 +10,7 @@ from importlib.metadata import version
 from typing import Protocol
 
 from ctexp.harness import bench, child, host, inputs, manifest
-from ctexp.harness.build import Build, Target, build
+from ctexp.harness.build import Build, Target, build, for_valgrind
 from ctexp.harness.check import check
 from ctexp.harness.engine import Answer, Question, answer_safely, make_cell
 from ctexp.harness.errors import Unavailable
@@ -56,6 +56,21 @@ def _try_build(target: Target) -> Build | Unavailable:
         return missing
 
 
+def _under_valgrind(engine: Engine) -> Engine:
+    def examine(question: Question, native: Build) -> Answer:
+        twin = for_valgrind(native)
+        answer = engine(question, twin)
+        if twin is not native:
+            answer.cell.evidence = "another binary"
+            answer.cell.reason = (
+                f"{answer.cell.reason} This is a build without the AVX-512 kernel, which Valgrind"
+                " cannot run, and not the binary that was timed."
+            )
+        return answer
+
+    return examine
+
+
 class Evaluation:
     def __init__(self, request: Request, progress: Progress) -> None:
         self._request, self._progress = request, progress
@@ -69,9 +84,10 @@ class Evaluation:
         with _all_cores() as pool:
             self._build(pool)
             self._check(pool)
+            flips = self._request.profile.flips
             deterministic: dict[str, Engine] = {
-                "ctgrind": ctgrind,
-                "trace": functools.partial(trace, flips=self._request.profile.flips),
+                "ctgrind": _under_valgrind(ctgrind),
+                "trace": _under_valgrind(functools.partial(trace, flips=flips)),
             }
             for name, engine in deterministic.items():
                 runnable = self._runnable(name)
