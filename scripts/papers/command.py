@@ -1,0 +1,39 @@
+"""`ctexp paper NAME`."""
+
+from pathlib import Path
+
+from ctexp.harness.files import write_atomically
+from ctexp.scripts import output
+from ctexp.scripts.console import ProgressBar
+from ctexp.scripts.papers import gueron, hachez, negre, pages, terminal
+from ctexp.scripts.papers.measuring import Experiment
+from ctexp.scripts.papers.tables import KEY, Comparison
+from ctexp.scripts.profiles import PROFILES
+from ctexp.scripts.request import choose
+from ctexp.scripts.status import Status, status_of
+
+BY_NAME = {"gueron": gueron.PAPER, "hachez": hachez.PAPER, "negre": negre.PAPER}
+PAPERS = tuple(BY_NAME)
+
+
+def run_paper(name: str, profile: str, out: Path, seed: int) -> Status:
+    """Measures, writes and prints a paper's tables. A claim that fails is no error."""
+    paper = BY_NAME[choose("ctexp paper", name, PAPERS)]
+    choose("--profile", profile, list(PROFILES))
+    output.require_writable(out)
+    with ProgressBar() as progress:
+        experiment = Experiment(paper, profile, seed, progress)
+        experiment.run()
+        progress.start("report", 1)
+        tables = [make(experiment.measurements) for make in paper.tables]
+        comparison = Comparison(name=name, citation=paper.citation, tables=tables)
+        results = experiment.results(f"ctexp paper {name} --profile {profile} --seed {seed}")
+        setattr(results, KEY, comparison)
+        output.write_run(out, results, experiment.files())
+        for file, text in pages.render(results, comparison).items():
+            write_atomically(out / file, text.encode())
+        progress.advance()
+    terminal.show(results, comparison, out)
+    status = status_of(results.cells)
+    unmeasured = status == Status.HOLDS and comparison.tally()["unmeasured"]
+    return Status.NO_ANSWER if unmeasured else status

@@ -1,0 +1,117 @@
+"""Checks, counts and times what a paper asks for."""
+
+import functools
+from collections.abc import Iterable
+from dataclasses import replace
+
+import numpy as np
+
+from ctexp.harness import bench, manifest
+from ctexp.harness.build import Build, build
+from ctexp.harness.engine import EXPECTED_FAILURES, Question, failure_cell, make_cell
+from ctexp.harness.numbers import Operands, random_operands, seeded
+from ctexp.harness.results import Cell, Results
+from ctexp.leakage.ops.counting import word_multiplications
+from ctexp.scripts.evaluation import Evaluation, Progress
+from ctexp.scripts.papers.paper import Job, Measurements, Paper
+from ctexp.scripts.profiles import PROFILES
+from ctexp.scripts.request import Request, make_targets
+
+_LONGER = 3  # than `eval` interleaves, because the claims are about a few per cent
+_MEAN_SECONDS = 2.0  # in the profile `paper`, for a paper that gives no counts
+
+
+def effort_for(paper: Paper, profile: str) -> bench.Effort:
+    usual = PROFILES[profile].bench
+    mean_seconds = usual.mean_seconds or (None if paper.guerons_counts else _MEAN_SECONDS)
+    return bench.Effort(mean_seconds, _LONGER * usual.interleaved_seconds)
+
+
+def average_operands(bits: int, seed: int, lanes: int) -> Operands:
+    """Random operands with half of each exponent's bits set.
+
+    The papers give averages, and the weight of one random exponent would move the algorithms that
+    depend on it by more than the intervals show.
+    """
+    rng = seeded("paper", seed)
+    exponents = [
+        sum(1 << bit for bit in [bits - 1, *rng.sample(range(bits - 1), bits // 2 - 1)])
+        for _ in range(lanes)
+    ]
+    return replace(random_operands(rng, bits, lanes, bits), exponent=exponents)
+
+
+class Experiment:
+    def __init__(self, paper: Paper, profile: str, seed: int, progress: Progress) -> None:
+        self._paper, self._seed, self._progress = paper, seed, progress
+        self._effort = effort_for(paper, profile)
+        asked, known = [*paper.timed, *paper.counted], manifest.built_in()
+        impls = [known[name] for name in dict.fromkeys(job.impl for job in asked)]
+        self._targets = make_targets(impls, None, None)
+        sizes = sorted({job.bits for job in asked})
+        request = Request(self._targets, ["check"], bits=sizes, profile_name=profile, seed=seed)
+        self._evaluation = Evaluation(request, progress)
+        self._counts: list[Cell] = []
+        self.measurements = Measurements()
+
+    def run(self) -> None:
+        self._evaluation.run()
+        cells = [answer.cell for answer in self._evaluation.answers]
+        passed = {(cell.impl, cell.bits) for cell in cells if cell.verdict == "pass"}
+        names = {name for name, _ in passed}
+        builds = {t.impl.name: build(t) for t in self._targets if t.impl.name in names}
+
+        def checked(asked: Iterable[Job]) -> dict[Job, Build]:
+            return {job: builds[job.impl] for job in asked if (job.impl, job.bits) in passed}
+
+        self._count(checked(self._paper.counted))
+        timed = checked(self._paper.timed)
+        sizes = sorted({job.bits for job in timed})
+        self._progress.start("bench", len(sizes) * bench.RUNS)
+        for bits in sizes:
+            self._time({job: built for job, built in timed.items() if job.bits == bits})
+
+    def results(self, command: str) -> Results:
+        """Only the whole command repeats a measurement, with its input and its neighbours."""
+        results = self._evaluation.results(command)
+        results.cells += self._counts
+        for cell in results.cells:
+            cell.again = cell.again if cell.engine == "check" else command
+        return results
+
+    def files(self) -> dict[str, bytes]:
+        answers = self._evaluation.answers
+        return {name: data for answer in answers for name, data in answer.files.items()}
+
+    def _count(self, builds: dict[Job, Build]) -> None:
+        self._progress.start("count", len(builds))
+        for job, built in builds.items():
+            question = Question(built.target, "count", job.bits, None, self._seed)
+            try:
+                count = word_multiplications(built, job.bits, self._seed)
+            except EXPECTED_FAILURES as failure:
+                self._counts.append(failure_cell(question, built.info, failure))
+            else:
+                reason = f"{count:,} word multiplications."
+                cell = make_cell(question, built.info, "pass", reason, word_multiplications=count)
+                self._counts.append(cell)
+                self.measurements.counted[job] = np.array([float(count)])
+            self._progress.advance()
+
+    def _time(self, builds: dict[Job, Build]) -> None:
+        asked = [
+            (
+                Question(built.target, "bench", job.bits, None, self._seed),
+                built,
+                bench.Workload(
+                    job.kernel, functools.partial(average_operands, job.bits, self._seed)
+                ),
+            )
+            for job, built in builds.items()
+        ]
+        finished = bench.race(asked, self._effort, self._progress.advance)
+        for job, (answer, floors) in zip(builds, finished, strict=True):
+            self._evaluation.answers.append(answer)
+            if floors is not None and answer.cell.ticks_min_of_5 is not None:
+                self.measurements.timed[job] = floors
+                self.measurements.means[job] = answer.cell.ticks_min_of_5

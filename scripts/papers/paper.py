@@ -1,0 +1,72 @@
+"""What the module of a paper provides, and what it is given."""
+
+from collections.abc import Callable, Iterable, Mapping, Sequence
+from dataclasses import dataclass, field
+from typing import NamedTuple
+
+from ctexp.scripts.papers.judging import MISSING, Estimate, Sheet
+from ctexp.scripts.papers.tables import Claim, Source, Table
+
+TICKS = "TSC ticks"
+
+
+class Job(NamedTuple):
+    impl: str
+    bits: int
+    kernel: str | None = None  # None is a whole exponentiation
+
+
+def jobs(
+    impls: Iterable[str], sizes: Sequence[int], kernels: Sequence[str | None] = (None,)
+) -> list[Job]:
+    return [Job(impl, bits, kernel) for impl in impls for bits in sizes for kernel in kernels]
+
+
+@dataclass
+class Measurements:
+    """Holds only what passed `check` and was then measured."""
+
+    timed: dict[Job, Estimate] = field(default_factory=dict)
+    means: dict[Job, float] = field(default_factory=dict)  # by Gueron's method
+    counted: dict[Job, Estimate] = field(default_factory=dict)  # word multiplications
+
+    def ticks(self, impl: str, bits: int, kernel: str | None = None) -> Estimate:
+        return self.timed.get(Job(impl, bits, kernel), MISSING)
+
+    def sheet(
+        self,
+        bits: int,
+        baseline: str,
+        labels: Mapping[str, str],
+        quoted: Sequence[tuple[Source, Mapping[str, float]]] = (),
+        kernel: str | None = None,
+    ) -> Sheet:
+        """The ticks of the implementations in `labels`, beside the quoted figures."""
+        title = f"{kernel}, {bits} bits" if kernel else f"{bits} bits"
+        ours = {impl: self.ticks(impl, bits, kernel) for impl in labels}
+        asked = jobs(labels, [bits], [kernel])
+        means = {job.impl: self.means[job] for job in asked if job in self.means}
+        return Sheet(title, bits, baseline, labels, ours, quoted, means)
+
+
+def table(
+    title: str, note: str, sheets: Sequence[Sheet], claims: Sequence[Claim], unit: str = TICKS
+) -> Table:
+    sources = {source.name: source for sheet in sheets for source, _ in sheet.quoted}
+    return Table(
+        title=title,
+        note=note,
+        unit=unit,
+        sources=list(sources.values()),
+        panels=[sheet.panel() for sheet in sheets],
+        claims=list(claims),
+    )
+
+
+@dataclass(frozen=True)
+class Paper:
+    citation: str
+    timed: Sequence[Job]  # all those of one size are interleaved
+    tables: Sequence[Callable[[Measurements], Table]]
+    counted: Sequence[Job] = ()
+    guerons_counts: bool = False  # whether the profile `paper` takes his numbers of calls

@@ -1,0 +1,116 @@
+"""The tables as text, the same for the terminal and both pages."""
+
+from collections.abc import Iterator
+
+from ctexp.harness.results import Results
+from ctexp.scripts.papers.tables import (
+    INCREASE,
+    VERDICTS,
+    Claim,
+    Comparison,
+    Criterion,
+    Outcome,
+    Panel,
+    Quoted,
+    Ratio,
+    Row,
+    Source,
+    Table,
+    Verdict,
+)
+from ctexp.scripts.report.summary import State
+
+STATES: dict[Verdict, State] = {
+    "holds": "pass",
+    "fails": "allowed",  # not the colour of a wrong result
+    "undecided": "inconclusive",
+    "unmeasured": "skipped",
+}
+READING = (
+    "Every ratio is a cost over another cost, so below 1 is faster. Our times are TSC ticks, the "
+    "5th percentile of interleaved calls, and the brackets hold a 95% interval for this run's "
+    "input and binaries; code placement can move a ratio by a per cent or two more. Ticks are not "
+    "the paper's unit: compare ratios. A claim holds if the whole interval, widened by any ± "
+    "beside it, meets its criterion, fails if none of it does, and is undecided otherwise."
+)
+OUTCOME_HEADINGS = ("case", "criterion", "published", "ours", "verdict")
+
+_NOTHING = "–"
+
+
+def headline(comparison: Comparison) -> str:
+    tally = comparison.tally()
+    counts = ", ".join(f"{verdict} {tally[verdict]}" for verdict in VERDICTS if tally[verdict])
+    return f"Verdicts on {tally.total()} cases of the claims, on this CPU: {counts}."
+
+
+def problems(results: Results) -> list[str]:
+    """A line for each cell that left a row without its figure."""
+    return [
+        f"{cell.impl}, {cell.engine} at {cell.bits} bits: {cell.verdict}. {cell.reason}"
+        for cell in results.cells
+        if cell.verdict != "pass"
+    ]
+
+
+def _number(value: float | None) -> str:
+    return _NOTHING if value is None else f"{value:,.1f}" if value < 1000 else f"{value:,.0f}"
+
+
+def _ratio(ratio: Ratio | None) -> str:
+    if ratio is None:
+        return _NOTHING
+    low, high = ratio.interval
+    return f"{ratio.value:.3f}" + (f" [{low:.3f}, {high:.3f}]" if low < high else "")
+
+
+def _quoted(source: Source, quoted: Quoted | None) -> str:
+    if quoted is None:
+        return _NOTHING
+    figure = f"{quoted.figure:+.1f}%" if source.unit == INCREASE else f"{quoted.figure:,.0f}"
+    return figure if quoted.ratio is None else f"{figure} ({quoted.ratio:.3f})"
+
+
+def _has_means(table: Table) -> bool:
+    return any(row.ticks_min_of_5 for panel in table.panels for row in panel.rows)
+
+
+def headings(table: Table) -> list[tuple[str, str]]:
+    """The name and the unit of each column of figures."""
+    quoted = [(source.name, f"{source.unit} (ratio)") for source in table.sources]
+    means = [("min of 5 means", table.unit)] * _has_means(table)
+    return [*quoted, ("ours", table.unit), *means, ("ours", "ratio")]
+
+
+def figures(table: Table, row: Row) -> list[str]:
+    quoted = [_quoted(source, row.quoted.get(source.name)) for source in table.sources]
+    means = [_number(row.ticks_min_of_5)] * _has_means(table)
+    return [*quoted, _number(row.ours), *means, _ratio(row.ratio)]
+
+
+def caption(panel: Panel) -> str:
+    return f"{panel.title}, over {panel.baseline}"
+
+
+def _criterion(criterion: Criterion) -> str:
+    if criterion.low is None:
+        return f"below {criterion.high:.4g}"
+    if criterion.high is None:
+        return f"above {criterion.low:.4g}"
+    return f"{criterion.low:.4g} to {criterion.high:.4g}"
+
+
+def outcome_cells(outcome: Outcome) -> list[str]:
+    """All but the verdict."""
+    published = ", ".join(f"{ratio:.3f}" for ratio in outcome.published) or _NOTHING
+    margin = f" ±{outcome.margin:.1%}" if outcome.margin and outcome.ratio else ""
+    return [outcome.case, _criterion(outcome.criterion), published, _ratio(outcome.ratio) + margin]
+
+
+def causes(claim: Claim) -> Iterator[tuple[str, str]]:
+    """Why a claim does not hold: what was measured, and apart from it what was not."""
+    for outcome in claim.outcomes:
+        if outcome.evidence and outcome.verdict != "holds":
+            yield f"Measured ({outcome.case})", outcome.evidence
+    if claim.conjecture:
+        yield "Conjecture, not tested", claim.conjecture

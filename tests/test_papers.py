@@ -1,0 +1,217 @@
+"""`ctexp paper`. Verdicts are tested on made-up measurements: no test asserts a speed."""
+
+import gzip
+import math
+from dataclasses import replace
+
+import numpy as np
+import pytest
+
+from ctexp.harness import bench, manifest
+from ctexp.harness.errors import InputError, Unavailable
+from ctexp.harness.results import Host, Results, load_results
+from ctexp.scripts.papers import command, gueron, hachez, measuring, negre, pages, wording
+from ctexp.scripts.papers.judging import FASTER, MISSING, SLOWER, claim, judge, outcome
+from ctexp.scripts.papers.paper import Job, Measurements, Paper, jobs, table
+from ctexp.scripts.papers.tables import Comparison, Criterion, Ratio, stored_in
+from ctexp.scripts.status import Status
+
+BAND = Criterion(low=0.9, high=1.1)
+
+
+def made_up(ticks, spread=1e-4):
+    """Measurements in which every job has its own noise."""
+    rng = np.random.default_rng(0)
+    noisy = {job: t * np.append(1, rng.normal(1, spread, 400)) for job, t in ticks.items()}
+    return Measurements(timed=noisy)
+
+
+def verdicts(made, case):
+    return [each.verdict for c in made.claims for each in c.outcomes if case in each.case]
+
+
+@pytest.mark.parametrize(
+    ("interval", "criterion", "verdict"),
+    [
+        ((0.95, 0.99), FASTER, "holds"),
+        ((0.99, 1.01), FASTER, "undecided"),
+        ((1.01, 1.05), FASTER, "fails"),
+        ((1.01, 1.05), SLOWER, "holds"),
+        ((0.95, 0.99), SLOWER, "fails"),
+        ((1.0, 1.0), FASTER, "undecided"),
+        ((0.95, 1.05), BAND, "holds"),
+        ((0.8, 1.2), BAND, "undecided"),
+        ((0.85, 0.95), BAND, "undecided"),
+        ((1.15, 1.2), BAND, "fails"),
+    ],
+)
+def test_a_verdict_takes_the_whole_interval(interval, criterion, verdict):
+    assert judge(Ratio(value=interval[0], interval=interval), criterion) == verdict
+
+
+def test_guerons_own_figures_bear_out_his_claims():
+    ticks = {Job(i, 512): c[1] for i, c in gueron.TABLE_3.items()}
+    ticks |= {Job(i, 512, k): c[1] for k, rows in gueron.TABLE_1.items() for i, c in rows.items()}
+    first, third = gueron.table_1(made_up(ticks)), gueron.table_3(made_up(ticks))
+    second = gueron.table_2(made_up({Job(i, 512): c[1] for i, c in gueron.TABLE_2.items()}))
+    assert verdicts(first, "512") == ["holds"] * 3 + ["unmeasured"] * 2 + ["holds"]
+    assert verdicts(second, "512") == verdicts(third, "512") == ["holds"] * 3
+    assert verdicts(third, "1024") == ["unmeasured"] * 3
+    # The gains that his text states: 4.8% and 5.5%, and 43%.
+    assert second.claims[2].outcomes[0].published == pytest.approx([0.952, 0.945], abs=5e-4)
+    assert third.claims[0].outcomes[0].published == pytest.approx([0.57, 0.57], abs=5e-3)
+
+
+@pytest.mark.parametrize(("w5", "verdict"), [(105, "holds"), (100, "undecided"), (95, "fails")])
+def test_w4_must_beat_every_other_window(w5, verdict):
+    ticks = dict(zip(gueron.WINDOWS.values(), (180, 130, 110, 100, w5, 108), strict=True))
+    made = gueron.window_sweep(made_up({Job(impl, 512): t for impl, t in ticks.items()}))
+    assert verdicts(made, "512") == [verdict]
+    assert (made.claims[0].conjecture is not None) == (verdict == "fails")
+
+
+@pytest.mark.parametrize(("twin", "verdict"), [(100.2, "holds"), (98, "undecided")])
+def test_a_gain_within_the_gap_between_twins_is_undecided(twin, verdict):
+    ticks = {gueron.WORDS: 100, gueron.DWORDS: 99, "window-w5": twin}
+    made = gueron.table_2(made_up({Job(impl, 512): t for impl, t in ticks.items()}))
+    assert made.claims[1].outcomes[0].verdict == verdict
+
+
+def test_algorithm_7_has_the_products_of_appendix_b():
+    assert gueron.products(512, 4) == (7 + 127 * 4, 8 + 127 + 1)
+
+
+@pytest.mark.parametrize(
+    ("model", "printed"), [(hachez.ARM7M, hachez.TABLE_2), (hachez.UNIFORM, hachez.TABLE_4)]
+)
+def test_the_model_gives_the_published_predictions(model, printed):
+    for bits, figures in printed.items():
+        predicted = [model.increase(bits // 32, extra) for extra in (1, 2)]
+        assert predicted == pytest.approx(figures, abs=0.1)  # some are cut, not rounded
+
+
+@pytest.mark.parametrize(("scale", "verdict"), [(1, "holds"), (0.5, "fails"), (1.5, "fails")])
+def test_the_model_is_held_to_our_word_size(scale, verdict):
+    column = hachez.UNIFORM.column(512 // 64)
+    ticks = {Job(impl, 512, "mul"): 100 + scale * more for impl, more in column.items()}
+    assert verdicts(hachez.table_4(made_up(ticks)), "512") == [verdict] * 2
+
+
+def test_table_iv_follows_from_the_cost_of_each_product():
+    t = 48
+    mul, sqr, half = 2 * t**2 + t, 3 * t**2 / 2 + 3 * t / 2, t**2 + t / 2
+    loop = {impl: formula(t)[0] for impl, formula in negre.TABLE_IV.items()}
+    assert loop[negre.PLAIN] == sqr + mul / 2
+    assert (loop[negre.MULTIPLY_ALWAYS], loop[negre.SQUARE_ALWAYS]) == (1.5 * mul, 2 * sqr)
+    assert loop[negre.LADDER] == loop[negre.CORON] == sqr + mul
+    assert loop[negre.PROPOSED] == sqr + half
+
+
+@pytest.mark.parametrize(("split", "verdict"), [(80, "holds"), (84, "undecided"), (88, "fails")])
+def test_a_failure_keeps_measurement_apart_from_conjecture(split, verdict):
+    ticks = {Job("ladder", 2048): 100 * 2048, Job("half-split", 2048): split * 2048}
+    kernels = zip(jobs(["half-split"], [2048], negre.KERNELS), (60, 40, 30), strict=True)
+    made = negre.against_the_ladder(made_up(ticks | dict(kernels)))
+    assert verdicts(made, "2048") == [verdict]
+    causes = dict(wording.causes(made.claims[0]))
+    assert ("Conjecture, not tested" in causes) == (verdict == "fails")
+    assert ("give 0.700" in causes.get("Measured (2048 bits)", "")) == (verdict != "holds")
+
+
+@pytest.mark.parametrize("name", command.PAPERS)
+def test_a_paper_asks_for_all_that_its_tables_need(name):
+    paper = command.BY_NAME[name]
+    assert {job.impl for job in paper.timed} <= set(manifest.built_in())
+    measured = made_up(dict.fromkeys(paper.timed, 1000))
+    measured.counted = dict.fromkeys(paper.counted, np.array([1000.0]))
+    for given, complete in ((measured, True), (Measurements(), False)):
+        tables = [make(given) for make in paper.tables]
+        tally = Comparison(name=name, citation="", tables=tables).tally()
+        assert tally["unmeasured"] == (0 if complete else tally.total())
+        assert all(bool(r.ratio) == complete for t in tables for p in t.panels for r in p.rows)
+
+
+def test_pages_escape_their_text():
+    found = claim("<script>*", "a | b", [outcome("case", MISSING, FASTER)], "")
+    sheet = Measurements().sheet(512, "<b>", {"<b>": "label"})
+    comparison = Comparison(name="x", citation="", tables=[table("T", "", [sheet], [found])])
+    rendered = pages.render(Results(schema=1, host=Host(), cells=[]), comparison)
+    assert "<script>" not in rendered["report.html"] and "<b>" not in rendered["report.html"]
+    assert r"\<script\>\*" in rendered["report.md"] and r"a \| b" in rendered["report.md"]
+
+
+def test_only_gueron_has_counts_to_follow():
+    assert measuring.effort_for(gueron.PAPER, "paper").mean_seconds is None
+    assert measuring.effort_for(negre.PAPER, "paper").mean_seconds < math.inf
+
+
+def test_the_exponent_has_the_average_weight():
+    (exponent,) = measuring.average_operands(2040, 1, 1).exponent
+    assert (exponent.bit_length(), exponent.bit_count()) == (2040, 1020)
+
+
+@pytest.fixture
+def run_small(monkeypatch, tmp_path):
+    """Runs a paper whose one claim, that `impl` takes no time, is bound to fail."""
+
+    def run(impl, **changes):
+        def only_table(measured):
+            sheet = measured.sheet(128, "ladder", {"ladder": "", impl: ""})
+            free = sheet.compare(impl, "ladder", Criterion(high=0))
+            return table("Table", "", [sheet], [claim("It is free.", "", [free], "Nothing is.")])
+
+        timed = [*jobs(["ladder", impl], [128]), Job("ladder", 128, "sqr")]
+        paper = replace(Paper("A paper", timed, [only_table]), **changes)
+        monkeypatch.setitem(command.BY_NAME, "negre", paper)
+        monkeypatch.setattr(measuring, "effort_for", lambda *_: bench.Effort(0.01, 0.02))
+        status = command.run_paper("negre", "quick", tmp_path / "out", 1)
+        return status, load_results(tmp_path / "out")
+
+    return run
+
+
+def test_a_failed_claim_is_a_result(run_small, tmp_path, capsys):
+    status, results = run_small("half-split")
+    assert (status, stored_in(results).tally()) == (Status.HOLDS, {"fails": 1})
+    assert {c.impl for c in results.cells if c.engine == "check"} == {"ladder", "half-split"}
+    timed = {(c.impl, c.kernel): c for c in results.cells if c.engine == "bench"}
+    ladder, split = stored_in(results).tables[0].panels[0].rows
+    assert (ladder.ours, split.ours) == (
+        timed["ladder", None].ticks,
+        timed["half-split", None].ticks,
+    )
+    assert split.ratio.value == pytest.approx(split.ours / ladder.ours)
+    assert len({cell.samples_file for cell in timed.values()}) == 3
+    for cell in timed.values():
+        assert gzip.decompress((tmp_path / "out" / cell.samples_file).read_bytes())
+    pages = [(tmp_path / "out" / name).read_text() for name in ("report.html", "report.md")]
+    for text in (capsys.readouterr().out, *pages):
+        assert "It is free." in text and "TSC ticks" in text and "cycles" not in text
+
+
+@pytest.mark.parametrize(
+    ("fault", "expected"), [("result[0] ^= 1;", Status.BROKEN), ("abort();", Status.NO_ANSWER)]
+)
+def test_what_fails_check_is_not_timed(run_small, plant, monkeypatch, fault, expected):
+    (planted,) = manifest.load(plant(after=fault).folder)
+    known = manifest.built_in() | {"planted": planted}
+    monkeypatch.setattr(manifest, "built_in", lambda: known)
+    status, results = run_small("planted")
+    assert (status, stored_in(results).tally()) == (expected, {"unmeasured": 1})
+    assert [cell.engine for cell in results.cells if cell.impl == "planted"] == ["check"]
+
+
+def test_a_missing_counter_leaves_the_timings(run_small, monkeypatch):
+    def missing(*_):
+        raise Unavailable("Valgrind is missing.")
+
+    monkeypatch.setattr(measuring, "word_multiplications", missing)
+    _, results = run_small("half-split", counted=[Job("ladder", 128)])
+    assert wording.problems(results) == ["ladder, count at 128 bits: skipped. Valgrind is missing."]
+    assert stored_in(results).tally() == {"fails": 1}
+
+
+@pytest.mark.parametrize(("name", "profile"), [("geuron", "quick"), ("gueron", "fast")])
+def test_bad_usage(name, profile, tmp_path):
+    with pytest.raises(InputError):
+        command.run_paper(name, profile, tmp_path, 1)
