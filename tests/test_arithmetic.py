@@ -16,6 +16,8 @@ from random import Random
 
 import pytest
 
+from ctexp.harness.manifest import built_in
+
 ROOT = Path(__file__).resolve().parents[1]
 IMPLS, NATIVE = ROOT / "impls", ROOT / "tests" / "native"
 IMPLEMENTATIONS = (
@@ -27,6 +29,18 @@ IMPLEMENTATIONS = (
     "square-multiply-always",
     "half-split",
     "square-multiply",
+    "gueron-alg2",
+    "gueron-alg3",
+    "two-step-folding",
+    "sliding-window",
+    "window-w1",
+    "window-w2",
+    "window-w3",
+    "window-w6",
+    "hachez",
+    "walter",
+    "always-subtract",
+    "conditional-subtract",
 )
 ASSEMBLY_LIMBS = (8, 16, 24, 32, 48, 64)
 SIZES = (2, 3, 7, 63, 64, 65, 128, 129, 192, 300, 448, 449, 511, 512, 513, 768, 1024, 1536, 2040)
@@ -71,9 +85,10 @@ class Library:
     def run(self, driver: str, request: bytes, implementation: str | None = None) -> Answers:
         program = self.folder / (implementation or driver)
         if not program.exists():
-            sources = [NATIVE / f"{driver}_driver.c"]
+            sources: list[str | Path] = [NATIVE / f"{driver}_driver.c"]
             if implementation:
-                sources.append(IMPLS / implementation / "impl.c")
+                chosen = built_in()[implementation]
+                sources += [*chosen.sources(), *chosen.manifest.cflags]
             self.compile(*sources, *sorted(self.folder.glob("*.o")), "-o", program)
         done = subprocess.run([program], input=request, capture_output=True, timeout=120)
         assert done.returncode == 0, done.stderr.decode()
@@ -231,9 +246,11 @@ def test_inverse(library: Library) -> None:
         assert not exists or (inverse < m and inverse * x % m == 1), (m, x)
 
 
-@pytest.mark.parametrize(("element_bytes", "window"), [(1, 5), (2, 5), (4, 4)])
+@pytest.mark.parametrize(
+    ("element_bytes", "window"), [(1, 6), (1, 5), (2, 5), (4, 4), (8, 3), (16, 2), (32, 1)]
+)
 def test_scatter_layout(library: Library, element_bytes: int, window: int) -> None:
-    limbs = 9
+    limbs = 12
     rng = Random(5)
     entries = [rng.randbytes(8 * limbs) for _ in range(1 << window)]
     request = encode(element_bytes) + encode(window) + encode(limbs) + b"".join(entries)
@@ -288,6 +305,8 @@ def exponentiations() -> tuple[bytes, list[tuple[int, int]]]:
 
 @pytest.mark.parametrize("name", IMPLEMENTATIONS)
 def test_implementation(library: Library, name: str) -> None:
+    if library.adx and built_in()[name].path.name == "hachez":
+        pytest.skip("it has no assembly")
     request, expected = exponentiations()
     answers = library.run("modexp", request, name)
     for m, power in expected:

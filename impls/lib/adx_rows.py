@@ -142,7 +142,7 @@ def subtract_modulus_if_carry(
 def subtract_modulus_unless_below(
     asm: Listing, result: Limbs, value: Sequence[str], modulus: Limbs
 ) -> None:
-    """Step 7 of Algorithm 4. It takes two passes, because only the difference tells which to keep."""
+    """Step 7 of Algorithm 4. It takes two passes: only the difference tells which to keep."""
     asm.comment("r = T - m if T >= m, else T")
     asm("sbb", HIGH, HIGH)
     for i, limb in enumerate(value):

@@ -1,4 +1,4 @@
-"""Prints the mulx/adcx/adox kernels of Montgomery Multiplication (Gueron, Algorithm 4) as a .S file.
+"""Prints the mulx/adcx/adox kernels of Gueron's Algorithm 4 as a .S file.
 
 They are those of gen_adx.py, whose tiles they call, up to the last step. That step is therefore all
 that a comparison of the two measures. mm_portable is their twin in C.

@@ -4,7 +4,8 @@
  * always below m. The output r may be the same array as any input. Only the length of m affects
  * timing and addresses.
  *
- * Every modular multiplication in the library is a call of mont_mul, mont_sqr or mont_half_mul. */
+ * Apart from combined.h, every modular multiplication in the library is a call of mont_mul,
+ * mont_sqr or mont_half_mul. */
 #ifndef CTEXP_LIB_MONT_H
 #define CTEXP_LIB_MONT_H
 

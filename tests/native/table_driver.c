@@ -7,7 +7,8 @@ int main(void) {
     size_t element_bytes = read_word();
     const table_layout *layout = element_bytes == 1   ? &table_scattered_bytes
                                  : element_bytes == 2 ? &table_scattered_words
-                                                      : &table_scattered_dwords;
+                                 : element_bytes == 4 ? &table_scattered_dwords
+                                                      : &table_scattered_limbs;
     table t;
     t.window = (unsigned)read_word();
     t.limbs = read_word();
