@@ -129,7 +129,7 @@ def _describe(kind: Kind, survey: _Survey) -> str:
     typical, structured = survey.revealed[RANDOM][kind], survey.revealed[STRUCTURED][kind]
     opening = f"{_OBSERVATIONS[kind]} depends on the exponent"
     if not typical and not structured:
-        return f"{opening}, but singles out none of its bits."
+        return f"{opening}, but no flip singled out one of its bits."
     about = "" if survey.exposure.exact else "about "
     more = "" if structured == typical else f", and {about}{structured} if its low half is zero"
     total = survey.exposure.secret_bits

@@ -12,7 +12,8 @@ from ctexp.leakage.ops.observer import Observer, Recording
 KINDS: tuple[Kind, ...] = ("sequence", "safe-error")
 
 # The operations that handle a bit, counted from the first output that changes when it is flipped.
-NEARBY = range(-2, 2)
+_NEARBY = range(-2, 2)
+_MAX_SUSPECTS = 4
 
 
 @dataclass
@@ -28,6 +29,12 @@ class Evidence:
             self.sites["sequence"][_irregular_site(a, b)] = a, b
         for site in _telling_sites(a, b):
             self.sites["safe-error"].setdefault(site, (a, b))
+
+    def suspects(self) -> set[int]:
+        """The positions whose faults are known to tell, if few enough to try with every flip."""
+        pairs = self.sites["safe-error"].values()
+        positions = {p for a, b in pairs for p in {*a.lost_faults()} ^ {*b.lost_faults()}}
+        return positions if len(positions) <= _MAX_SUSPECTS else set()
 
     def compare_all(self, recordings: Iterable[Recording]) -> None:
         for a, b in itertools.combinations(recordings, 2):
@@ -73,30 +80,33 @@ def revealed_bits(
 ) -> dict[Kind, int]:
     """Flips each of the exponent's `bits` in turn, and counts those that each kind reveals.
 
-    The sequence reveals a bit if its flip gives a sequence that no other flip gives: one that shows
-    only the weight reveals no bit. Faults do if the flip changes the outcome of a nearby one.
+    A bit is revealed if its flip makes a change that no other flip makes, so an observation that
+    shows only the weight reveals none. Faults are tried only nearby and at the suspects: every
+    fault with every flip would take hundreds of times longer.
     """
-    sequences: Counter[str] = Counter()
     outcomes: list[Recording] = []
+    suspects = evidence.suspects()
     for bit in bits:
         exponents = [exponent ^ 1 << bit for exponent in original.operands.exponent]
         flipped = observer.record(dataclasses.replace(original.operands, exponent=exponents))
-        sequences[flipped.sequence] += 1
         parting = flipped.parts_from(original)
         end = min(len(flipped.sequence), len(original.sequence))
-        observer.corrupt(flipped, [parting + step for step in NEARBY if 0 <= parting + step < end])
+        positions = suspects | {parting + step for step in _NEARBY}
+        observer.corrupt(flipped, [position for position in positions if 0 <= position < end])
         outcomes.append(flipped)
     observer.corrupt(original, [position for each in outcomes for position in each.harmless])
 
-    telling = 0
+    changes: dict[Kind, Counter[object]] = {kind: Counter() for kind in KINDS}
     for flipped in outcomes:
-        differs = any(original.harmless[p] != lost for p, lost in flipped.harmless.items())
+        turned = tuple(p for p, lost in flipped.harmless.items() if original.harmless[p] != lost)
         regular = flipped.sequence == original.sequence
-        if (differs and regular) or not (regular or evidence.sites["sequence"]):
+        if (turned and regular) or not (regular or evidence.sites["sequence"]):
             evidence.compare(original, flipped)
-        telling += differs
-    del sequences[original.sequence]
+        if not regular:
+            changes["sequence"][flipped.sequence] += 1
+        if turned:
+            changes["safe-error"][turned] += 1
     return {
-        "sequence": sum(count == 1 for count in sequences.values()),
-        "safe-error": telling if evidence.sites["safe-error"] else 0,
+        kind: sum(count == 1 for count in seen.values()) if evidence.sites[kind] else 0
+        for kind, seen in changes.items()
     }
