@@ -94,7 +94,7 @@ def test_the_model_gives_the_published_predictions(model, printed):
 def test_the_model_is_held_to_our_word_size(scale, verdict):
     column = hachez.UNIFORM.column(512 // 64)
     ticks = {Job(impl, 512, "mul"): 100 + scale * more for impl, more in column.items()}
-    assert verdicts(hachez.table_4(made_up(ticks)), "512") == [verdict] * 2
+    assert verdicts(hachez.table_4(made_up(ticks)), "512")[1:] == [verdict] * 2
 
 
 def test_table_iv_follows_from_the_cost_of_each_product():

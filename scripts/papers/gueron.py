@@ -83,7 +83,7 @@ _CHEAP_TABLES = (
 
 
 def twin_gap(measured: Measurements) -> float:
-    """The largest difference between twins. No interval sees it, since it stays with a binary."""
+    """The largest difference between twins. It can exceed what their intervals allow."""
     gaps = [
         abs(measured.ticks(impl, bits)[0] / measured.ticks(twin, bits)[0] - 1)
         for impl, twin in TWINS.items()

@@ -6,7 +6,7 @@ from dataclasses import dataclass
 from ctexp.harness.numbers import limbs
 from ctexp.scripts.papers.judging import FASTER, SLOWER, Sheet, claim, evidence, outcome
 from ctexp.scripts.papers.paper import Measurements, Paper, jobs, table
-from ctexp.scripts.papers.tables import INCREASE, Claim, Criterion, Source, Table
+from ctexp.scripts.papers.tables import INCREASE, Claim, Criterion, Outcome, Source, Table
 
 SIZES = (512, 768, 1024, 2048)
 STANDARD, HACHEZ, WALTER, LEAKY = "always-subtract", "hachez", "walter", "conditional-subtract"
@@ -106,7 +106,7 @@ def _predicts(sheets: Sequence[Sheet], model: Model, conjecture: str) -> list[Cl
 
     return [
         claim(
-            f"The model, for 64-bit words, predicts the increase of {impl} to within a third.",
+            f"The model predicts the increase of {impl} (for 64-bit words, to within a third).",
             f"{impl} over {STANDARD}",
             (
                 outcome(
@@ -161,7 +161,19 @@ def table_3(measured: Measurements) -> Table:
 def table_4(measured: Measurements) -> Table:
     sheets = _sheets(measured, "published prediction", TABLE_4, UNIFORM, "mul")
     note = "Every addition and multiplication takes one cycle. The measurements are Table 2's."
-    claims = _predicts(sheets, UNIFORM, _SUBTRACTION)
+
+    def beats_arm7m(sheet: Sheet) -> Outcome:
+        more = ARM7M.column(limbs(sheet.bits))
+        criterion = Criterion(high=(100 + more[HACHEZ]) / (100 + more[WALTER]))
+        return outcome(sheet.title, sheet.ratio(HACHEZ, WALTER), criterion)
+
+    gain = claim(
+        "A constant-time multiplier gains more over Walter's version than the ARM7M's does.",
+        f"{HACHEZ} over {WALTER}, held to the ARM7M model for as many words",
+        map(beats_arm7m, sheets),
+        "Costs that do not grow with the words may dilute the gain.",
+    )
+    claims = [gain, *_predicts(sheets, UNIFORM, _SUBTRACTION)]
     return table("Table 4: a multiplication, by the uniform model", note, sheets, claims)
 
 

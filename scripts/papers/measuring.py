@@ -12,7 +12,7 @@ from ctexp.harness.engine import EXPECTED_FAILURES, Question, failure_cell, make
 from ctexp.harness.numbers import Operands, random_operands, seeded
 from ctexp.harness.results import Cell, Results
 from ctexp.leakage.ops.counting import word_multiplications
-from ctexp.scripts.evaluation import Evaluation, Progress
+from ctexp.scripts.evaluation import Evaluation, Progress, _all_cores
 from ctexp.scripts.papers.paper import Job, Measurements, Paper
 from ctexp.scripts.profiles import PROFILES
 from ctexp.scripts.request import Request, make_targets
@@ -85,18 +85,20 @@ class Experiment:
 
     def _count(self, builds: dict[Job, Build]) -> None:
         self._progress.start("count", len(builds))
-        for job, built in builds.items():
-            question = Question(built.target, "count", job.bits, None, self._seed)
-            try:
-                count = word_multiplications(built, job.bits, self._seed)
-            except EXPECTED_FAILURES as failure:
-                self._counts.append(failure_cell(question, built.info, failure))
-            else:
-                reason = f"{count:,} word multiplications."
-                cell = make_cell(question, built.info, "pass", reason, word_multiplications=count)
+        with _all_cores() as pool:
+            for cell in pool.map(self._count_one, builds, builds.values()):
                 self._counts.append(cell)
-                self.measurements.counted[job] = np.array([float(count)])
-            self._progress.advance()
+                self._progress.advance()
+
+    def _count_one(self, job: Job, built: Build) -> Cell:
+        question = Question(built.target, "count", job.bits, None, self._seed)
+        try:
+            count = word_multiplications(built, job.bits, self._seed)
+        except EXPECTED_FAILURES as failure:
+            return failure_cell(question, built.info, failure)
+        self.measurements.counted[job] = np.array([float(count)])
+        reason = f"{count:,} word multiplications."
+        return make_cell(question, built.info, "pass", reason, word_multiplications=count)
 
     def _time(self, builds: dict[Job, Build]) -> None:
         asked = [

@@ -3,7 +3,16 @@
 from collections.abc import Callable, Mapping
 
 from ctexp.harness.numbers import limbs
-from ctexp.scripts.papers.judging import MISSING, SLOWER, Sheet, claim, evidence, outcome, saves
+from ctexp.scripts.papers.judging import (
+    MISSING,
+    SLOWER,
+    Estimate,
+    Sheet,
+    claim,
+    evidence,
+    outcome,
+    saves,
+)
 from ctexp.scripts.papers.paper import Job, Measurements, Paper, jobs, table
 from ctexp.scripts.papers.tables import Criterion, Source, Table
 
@@ -97,22 +106,30 @@ def _counts(measured: Measurements, bits: int) -> Sheet:
     return Sheet(f"{bits} bits", bits, PLAIN, _PRINTED, ours, [(_FORMULA, whole), (_LOOP, loop)])
 
 
+def _over_formula(sheet: Sheet, impl: str) -> Estimate:
+    return sheet.ours[impl] / sheet.quoted[-1][1][impl]
+
+
+def _departures(sheet: Sheet, rival: str) -> str | None:
+    sentence = f"For this input, {PROPOSED} counts {{:.3f}} of its loop term and {rival} {{:.3f}}."
+    return evidence(sentence, _over_formula(sheet, PROPOSED), _over_formula(sheet, rival))
+
+
 def table_iv(measured: Measurements) -> Table:
     sheets = [_counts(measured, bits) for bits in SIZES]
     largest = sheets[-1]
-    loop = dict(largest.quoted[-1][1])
     claims = [
         claim(
             "The formulas count each algorithm's word multiplications.",
             f"our count over the loop term, at {largest.bits} bits",
-            (outcome(impl, largest.ours[impl] / loop[impl], _AGREES) for impl in _PRINTED),
+            (outcome(impl, _over_formula(largest, impl), _AGREES) for impl in _PRINTED),
             "Our kernels may arrange their word products otherwise than Algorithms 9 and 10.",
         ),
         *(
             claim(
                 f"Half-size splitting needs roughly 16% fewer than {rival}.",
                 f"{PROPOSED} over {rival}",
-                (sheet.compare(PROPOSED, rival, saves(16 - 2)) for sheet in sheets),
+                (s.compare(PROPOSED, rival, saves(16 - 2), _departures(s, rival)) for s in sheets),
                 "The count is for one exponent, and the formula for the average.",
             )
             for rival in (MULTIPLY_ALWAYS, SQUARE_ALWAYS, LADDER_CM)
@@ -156,7 +173,8 @@ def table_v(measured: Measurements) -> Table:
         for statement, rival, criterion in stated
     ]
     note = (
-        "All rows are built on the shared arithmetic, where the paper's are built on GMP's. The "
+        "All rows are built on the shared arithmetic, where the paper's are built on GMP's, but "
+        f"{LADDER_CM} needs a product of its own: read its time beside its count in Table IV. The "
         "exponent has half of its bits set, and splitting is included. Some published ratios miss "
         "the paper's own criteria."
     )
