@@ -74,7 +74,6 @@ def plant_safe(plant):
         ("square-multiply-always-branching", 128, {"safe-error": 128}),
         ("multiply-always", 128, {"sequence": 0}),
         ("square-always", 128, {"sequence": 0}),
-        ("scatter-dword-w4", 128, {"safe-error": 0}),
     ],
 )
 def test_what_the_built_ins_reveal(name, bits, revealed):
@@ -94,6 +93,12 @@ def test_a_ladder_reveals_its_exponent_up_to_the_lowest_set_bit(name):
     exponent = int(cell.findings[0].witness.inputs[0]["exponent"][0], 16)
     assert cell.ops.revealed_bits["safe-error"] == (exponent & -exponent).bit_length()
     assert cell.ops.revealed_bits_structured["safe-error"] == 65
+
+
+def test_a_table_shows_which_of_its_powers_go_unused():
+    cell = built_in_cell("scatter-dword-w4")
+    assert kinds(cell) == {"safe-error"} and not cell.breaks_claim
+    assert {found.file for found in cell.findings} == {"impls/lib/window.c"}
 
 
 @pytest.mark.parametrize("lanes", [1, 2])

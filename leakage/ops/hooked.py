@@ -1,5 +1,6 @@
 """The hooked build: an implementation compiled again with impls/lib/hook.h switched on."""
 
+from dataclasses import replace
 from pathlib import Path
 
 from ctexp.harness import host
@@ -28,9 +29,9 @@ class _HookedTarget(Target):
 def hooked_build(plain: Build) -> Build:
     if plain.info.kernel is None:
         raise UnsupportedSize("The ops engine needs source code that is built on impls/lib.")
-    impl = _HookedImplementation(**vars(plain.impl))
+    target = replace(plain.target, impl=_HookedImplementation(**vars(plain.impl)))
     try:
-        return build(_HookedTarget(**vars(plain.target) | {"impl": impl}))
+        return build(_HookedTarget(**vars(target)))
     except BuildFailed as failure:
         raise Misbehaved(f"It does not build with the hook. {failure}") from None
 
