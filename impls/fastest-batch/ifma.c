@@ -1,0 +1,23 @@
+/* The first choice on a CPU with AVX-512 IFMA: the method that Didier et al. found fastest. */
+#include "lib/fma/engine.h"
+#include "lib/ifma/batch.h"
+
+#if CTEXP_KERNEL_IFMA
+
+static size_t best_context_size(size_t bits) {
+    return batch52_context_size(batch52_best(bits), bits);
+}
+
+static int best_prepare(void *context, const ctexp_limb *modulus, size_t bits) {
+    return batch52_prepare(batch52_best(bits), context, modulus, bits);
+}
+
+const ctexp_impl batch_ifma_engine = {
+    .lanes = BATCH52_LANES,
+    .context_size = best_context_size,
+    .prepare = best_prepare,
+    .modexp = batch52_modexp,
+    .kernels = batch52_kernels,
+};
+
+#endif

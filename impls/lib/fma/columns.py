@@ -1,0 +1,107 @@
+"""Exact sums of digit products, in registers.
+
+A column's sum is a pair of doubles. `high` starts at the bias, where doubles are B apart, so a
+fused multiply-add rounds each product to a multiple of B. A second one recovers what was rounded
+away, and `low` collects it:
+
+    high' = x * y + high              rounded
+    low  += x * y + (high - high')    exact
+"""
+
+from dataclasses import dataclass
+
+from layout import Layout
+from radix import Radix
+from x86_listing import Listing
+
+MAX_SUMS = 5
+FACTOR = "ymm10"  # the digit of x that the current row multiplies by
+SCRATCH = "ymm11"
+LOADED = "ymm12"  # digits of y
+HIGH_BELOW = "ymm13"  # the high sums of the previous vector of columns, without the bias
+CARRY_BELOW = "ymm14"  # its carries, times B
+BIAS = "ymm15"
+
+
+def bias_label(radix: Radix) -> str:
+    return f".Lbias_{radix.width}"
+
+
+def inverse_base_label(radix: Radix) -> str:
+    return f".Linverse_base_{radix.width}"
+
+
+@dataclass
+class Sum:
+    """The accumulators of one vector of columns. They are initialised at their first use."""
+
+    asm: Listing
+    layout: Layout
+    slot: int
+    addend: str | None  # where `low` starts from, if not from 0
+    high_only: bool  # nothing needs `low`
+    started: bool = False
+
+    @property
+    def high(self) -> str:
+        return f"ymm{self.slot}"
+
+    @property
+    def low(self) -> str:
+        return f"ymm{MAX_SUMS + self.slot}"
+
+    def start(self) -> None:
+        if self.started:
+            return
+        self.started = True
+        self.asm("vmovapd", self.high, BIAS)
+        if self.addend:
+            self.asm("vmovupd", self.low, self.addend)
+        else:
+            self.asm("vxorpd", self.low, self.low, self.low)
+
+    def add_product(self, y: str) -> None:
+        """Adds FACTOR * y."""
+        asm, high, low = self.asm, self.high, self.low
+        if not (self.started or self.addend):
+            self.started = True
+            asm("vmovapd", high, BIAS)
+            asm("vfmadd231pd", high, FACTOR, y)
+            asm("vsubpd", low, BIAS, high)
+            asm("vfmadd231pd", low, FACTOR, y)
+            return
+        self.start()
+        if self.high_only:
+            asm("vfmadd231pd", high, FACTOR, y)
+            return
+        asm("vmovapd", SCRATCH, high)
+        asm("vfmadd231pd", high, FACTOR, y)
+        asm("vsubpd", SCRATCH, SCRATCH, high)
+        asm("vfmadd231pd", SCRATCH, FACTOR, y)
+        asm("vaddpd", low, low, SCRATCH)
+
+    def close(self) -> None:
+        """Moves each high sum into the column above, which leaves the columns' values in `low`."""
+        self.start()
+        self._pass_up(HIGH_BELOW)
+
+    def carry(self) -> None:
+        """Turns the values into digits. All columns carry at once, and no carry ripples."""
+        self.asm("vaddpd", self.high, self.low, BIAS)
+        self._pass_up(CARRY_BELOW)
+        self.asm("vsubpd", self.low, self.low, CARRY_BELOW)
+
+    def _pass_up(self, below: str) -> None:
+        """Adds (high - bias) / B to the next column. `below` links one vector to the next."""
+        asm, high = self.asm, self.high
+        inverse_base = f"[rip + {inverse_base_label(self.layout.radix)}]"
+        if self.layout.span == 1:
+            asm("vfmadd231pd", self.low, below, inverse_base)
+            asm("vsubpd", below, high, BIAS)
+            return
+        asm("vsubpd", high, high, BIAS)
+        asm("vperm2f128", SCRATCH, below, high, 0x21)  # below[2], below[3], high[0], high[1]
+        if self.layout.span == 4:
+            asm("vshufpd", SCRATCH, SCRATCH, high, 0b0101)  # below[3], high[0], high[1], high[2]
+        asm("vfmadd231pd", self.low, SCRATCH, inverse_base)
+        asm("vmovapd", below, high)

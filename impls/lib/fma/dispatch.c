@@ -1,0 +1,117 @@
+/* Runs the first engine that takes the size, as many times as it needs to fill the lanes. */
+#include "lib/fma/engine.h"
+#include "lib/limbs.h"
+
+#define USES_IFMA (CTEXP_KERNEL_IFMA && FMA_LANES == 4)
+
+#if USES_IFMA
+#define LANES 8
+#else
+#define LANES FMA_LANES
+#endif
+
+static const ctexp_impl *const engines[] = {
+#if USES_IFMA
+    &batch_ifma_engine,
+#endif
+#if CTEXP_KERNEL_FMA
+    &window_fma_engine,
+#endif
+    &scalar_engine,
+    NULL,
+};
+
+typedef struct {
+    const ctexp_impl *engine;
+    const ctexp_kernel *mul, *sqr;
+    size_t limbs;
+    size_t part_size;
+    _Alignas(CACHE_LINE) unsigned char parts[]; /* a context of the engine for each run */
+} dispatch_context;
+
+/* Returns NULL if the ABI does not allow that size. */
+static const ctexp_impl *engine_for(size_t bits) {
+    const ctexp_impl *const *engine = engines;
+    while (*engine != NULL && (*engine)->context_size(bits) == 0) {
+        engine++;
+    }
+    return *engine;
+}
+
+static const ctexp_kernel *kernel_named(const ctexp_impl *engine, const char *name) {
+    const ctexp_kernel *kernel = engine->kernels;
+    while (strcmp(kernel->name, name) != 0) {
+        kernel++;
+    }
+    return kernel;
+}
+
+static size_t part_size(const ctexp_impl *engine, size_t bits) {
+    return (engine->context_size(bits) + CACHE_LINE - 1) / CACHE_LINE * CACHE_LINE;
+}
+
+static size_t context_size(size_t bits) {
+    const ctexp_impl *engine = engine_for(bits);
+    if (engine == NULL) {
+        return 0;
+    }
+    return sizeof(dispatch_context) + LANES / engine->lanes * part_size(engine, bits);
+}
+
+static int prepare(void *context, const limb *modulus, size_t bits) {
+    const ctexp_impl *engine = engine_for(bits);
+    if (engine == NULL) {
+        return -1;
+    }
+    dispatch_context *c = context;
+    c->engine = engine;
+    c->mul = kernel_named(engine, "mul");
+    c->sqr = kernel_named(engine, "sqr");
+    c->limbs = CTEXP_LIMBS(bits);
+    c->part_size = part_size(engine, bits);
+
+    int status = 0;
+    unsigned char *part = c->parts;
+    for (size_t lane = 0; lane < LANES; lane += engine->lanes, part += c->part_size) {
+        status |= engine->prepare(part, modulus + lane * c->limbs, bits);
+    }
+    return status;
+}
+
+static int modexp(void *context, limb *result, const limb *base, const limb *exponent,
+                  size_t exponent_bits) {
+    dispatch_context *c = context;
+    int status = 0;
+    unsigned char *part = c->parts;
+    for (size_t lane = 0; lane < LANES; lane += c->engine->lanes, part += c->part_size) {
+        status |= c->engine->modexp(part, result + lane * c->limbs, base + lane * c->limbs,
+                                    exponent + lane * CTEXP_LIMBS(exponent_bits), exponent_bits);
+    }
+    return status;
+}
+
+static void run_in_all_lanes(dispatch_context *c, const ctexp_kernel *kernel) {
+    unsigned char *part = c->parts;
+    for (size_t lane = 0; lane < LANES; lane += c->engine->lanes, part += c->part_size) {
+        kernel->run(part);
+    }
+}
+
+static void run_mul(void *context) {
+    dispatch_context *c = context;
+    run_in_all_lanes(c, c->mul);
+}
+
+static void run_sqr(void *context) {
+    dispatch_context *c = context;
+    run_in_all_lanes(c, c->sqr);
+}
+
+const ctexp_impl ctexp_implementation = {
+    .abi_version = CTEXP_ABI_VERSION,
+    .lanes = LANES,
+    .context_size = context_size,
+    .prepare = prepare,
+    .modexp = modexp,
+    .kernels = (const ctexp_kernel[]){{"mul", run_mul}, {"sqr", run_sqr}, {NULL, NULL}},
+};

@@ -1,0 +1,62 @@
+"""Where the digits of one, two or four numbers lie in vectors of four doubles."""
+
+from dataclasses import dataclass, replace
+
+from radix import Radix
+
+VECTOR_DOUBLES = 4
+VECTOR_BYTES = 32
+GUARD_COLUMNS = 2  # a reduction computes this many columns under its result
+
+
+@dataclass(frozen=True)
+class Digits:
+    """Digit i of every lane starts `offset + i * step` bytes past the address in `register`."""
+
+    register: str
+    step: int
+    offset: int = 0
+
+    def __getitem__(self, index: int) -> str:
+        return f"[{self.register} + {self.offset + index * self.step}]"
+
+    def __add__(self, digits: int) -> "Digits":
+        return replace(self, offset=self.offset + digits * self.step)
+
+
+@dataclass(frozen=True)
+class Layout:
+    """Digit i of lane k is double (lead + i) * lanes + k of a number. All other doubles are 0."""
+
+    radix: Radix
+    lanes: int
+
+    @property
+    def span(self) -> int:
+        """The neighbouring digits, or columns, that one vector holds."""
+        return VECTOR_DOUBLES // self.lanes
+
+    @property
+    def step(self) -> int:
+        return VECTOR_BYTES // self.span
+
+    @property
+    def lead(self) -> int:
+        """The guard columns that share a vector with digit 0."""
+        return GUARD_COLUMNS % self.span
+
+    @property
+    def vectors(self) -> int:
+        return -(-(self.lead + self.radix.digits) // self.span)
+
+    @property
+    def stride(self) -> int:
+        """Bytes between numbers. A vector of zeros parts them, for loads that overhang an end."""
+        return (self.vectors + 1) * VECTOR_BYTES
+
+    def array(self, register: str, index: int = 0) -> Digits:
+        """Digits from the first byte of number `index`."""
+        return Digits(register, self.step, index * self.stride)
+
+    def number(self, register: str, index: int = 0) -> Digits:
+        return self.array(register, index) + self.lead

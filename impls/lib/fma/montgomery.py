@@ -1,0 +1,55 @@
+"""Montgomery multiplication with a truncated reduction, after Didier, El Mrabet, Glandus and Robert
+(Truncated multiplication and batch software SIMD AVX512 implementation), on n signed digits:
+
+    t = a * b                   columns 0 to 2 n - 1
+    q = t * m' mod R            columns 0 to n - 1, with m' = -1 / m mod R
+    r = (t + q * m) / R         columns n - 2 to 2 n - 1
+
+The low half of t + q * m is a multiple of R, so rounding its two top columns gives its carry. No
+digit of q waits for another. q is signed, which keeps |r| below m without a final subtraction.
+
+The only jumps count rows, and no address depends on a digit. kernel.h has the contracts.
+"""
+
+from columns import BIAS, SCRATCH, bias_label
+from layout import GUARD_COLUMNS, Layout
+from product import Blocks, Product
+from x86_listing import Listing
+
+WORKSPACE, RESULT, A, B = "rdi", "rsi", "rdx", "rcx"
+MODULUS, NEGATED_INVERSE, QUOTIENT, PRODUCT = range(4)  # the numbers of the workspace
+
+
+def multiply(asm: Listing, blocks: Blocks, layout: Layout) -> None:
+    n = layout.radix.digits
+    t = layout.array(WORKSPACE, PRODUCT)
+    asm("vmovapd", BIAS, f"[rip + {bias_label(layout.radix)}]")
+    asm.comment("t = a * b")
+    blocks.scan(layout, Product(layout.number(A), layout.number(B), t, end=2 * n))
+
+
+def square(asm: Listing, blocks: Blocks, layout: Layout) -> None:
+    n = layout.radix.digits
+    a, t = layout.number(A), layout.array(WORKSPACE, PRODUCT)
+    doubled = layout.number(WORKSPACE, QUOTIENT)
+    asm("vmovapd", BIAS, f"[rip + {bias_label(layout.radix)}]")
+    asm.comment("2 a, where q will be")
+    for digit in range(-layout.lead, n, layout.span):
+        asm("vmovapd", SCRATCH, a[digit])
+        asm("vaddpd", SCRATCH, SCRATCH, SCRATCH)
+        asm("vmovapd", doubled[digit], SCRATCH)
+    asm.comment("t = a * a. Its high half is only added to, and is small enough without carrying")
+    blocks.scan(layout, Product(doubled, a, t, end=2 * n, square=True, carry_end=n))
+
+
+def reduce(asm: Listing, blocks: Blocks, layout: Layout) -> None:
+    n = layout.radix.digits
+    m, m_prime = layout.number(WORKSPACE, MODULUS), layout.number(WORKSPACE, NEGATED_INVERSE)
+    q, t = layout.array(WORKSPACE, QUOTIENT), layout.array(WORKSPACE, PRODUCT)
+    r = layout.number(RESULT) + -n
+    asm.comment("q = t * m' mod R")
+    blocks.scan(layout, Product(t, m_prime, q, end=n))
+    asm.comment("r = (t + q * m) / R")
+    first = n - GUARD_COLUMNS
+    blocks.scan(layout, Product(q, m, r, first=first, end=2 * n, guards=GUARD_COLUMNS, addend=t))
+    asm("vzeroupper")

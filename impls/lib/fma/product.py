@@ -1,0 +1,195 @@
+"""Product scanning: a range of the columns of x * y, in blocks that fit the registers.
+
+Row i of a block adds x[i] * y[c - i] to each of its columns c. The rows that reach all the columns
+form a loop, and the others a triangle before or after it. A block addresses its operands through
+pointers, so blocks of the same shape are one subroutine and a kernel fits the micro-op cache.
+"""
+
+from dataclasses import dataclass
+from itertools import groupby, pairwise
+
+from columns import CARRY_BELOW, FACTOR, HIGH_BELOW, MAX_SUMS, SCRATCH, Sum
+from layout import Digits, Layout
+from x86_listing import Listing
+
+X, Y, OUT, ADDEND = "r8", "r9", "r10", "r11"
+TRIPS = "eax"
+LOAD_FACTOR = {1: "vbroadcastsd", 2: "vbroadcastf128", 4: "vmovapd"}  # by lanes
+
+UNROLL = 1
+MIN_LOOP_ROWS = 4
+
+
+def diagonal_label(column: int) -> str:
+    return f".Ldiagonal_{column}"
+
+
+@dataclass(frozen=True)
+class Product:
+    """out[c] = addend[c] + column c of x * y, for `first` <= c < `end`."""
+
+    x: Digits
+    y: Digits
+    out: Digits
+    end: int
+    first: int = 0
+    guards: int = 0  # the lowest columns, which only feed carries and are not stored
+    addend: Digits | None = None
+    square: bool = False  # x is 2 y, so each pair of digits is multiplied once
+    carry_end: int | None = None  # columns from here up are stored without carrying
+
+
+class Block:
+    """The code for the vectors of columns that start at `columns`."""
+
+    def __init__(self, layout: Layout, product: Product, columns: range) -> None:
+        self.layout, self.product, self.columns = layout, product, columns
+        self.asm = Listing()
+        self.trips = 0
+        self.row = min(self._rows(column).start for column in columns)  # where X points
+        self.middle = columns[len(columns) // 2]  # Y points at y[middle - row]
+        self.pointers = {
+            X: product.x[self.row],
+            Y: product.y[self.middle - self.row],
+            OUT: product.out[self.middle],
+        }
+        if product.addend:
+            self.pointers[ADDEND] = product.addend[self.middle]
+        self.open = {column: self._sum(slot, column) for slot, column in enumerate(columns)}
+        self._emit()
+
+    def _at(self, pointer: str, digits: int) -> str:
+        return Digits(pointer, self.layout.step)[digits]
+
+    def _y(self, row: int, column: int) -> str:
+        return self._at(Y, (column - row) - (self.middle - self.row))
+
+    def _sum(self, slot: int, column: int) -> Sum:
+        product = self.product
+        addend = self._at(ADDEND, column - self.middle) if product.addend else None
+        high_only = column + self.layout.span < product.first + product.guards
+        return Sum(self.asm, self.layout, slot, addend, high_only)
+
+    def _rows(self, column: int) -> range:
+        """The rows that reach this vector. Those of a square stop short of the diagonal."""
+        n = self.layout.radix.digits
+        end = (column + 1) // 2 if self.product.square else column + self.layout.span
+        return range(max(0, column - n + 1), min(n, end))
+
+    def _reached(self, row: int) -> list[int]:
+        return [column for column in self.columns if row in self._rows(column)]
+
+    def _emit(self) -> None:
+        end = max(self._rows(column).stop for column in self.columns)
+        for columns, group in groupby(range(self.row, end), self._reached):
+            rows = list(group)
+            if len(columns) == len(self.columns):
+                rows = self._loop(rows)
+            for row in rows:
+                self._add_row(row, columns)
+            self._finish_below(rows[-1] + 1 if rows else self.row)
+        self._finish_below(end)
+
+    def _add_row(self, row: int, columns: list[int]) -> None:
+        if columns:
+            self.asm(LOAD_FACTOR[self.layout.lanes], FACTOR, self._at(X, row - self.row))
+        for column in columns:
+            self.open[column].add_product(self._y(row, column))
+
+    def _loop(self, rows: list[int]) -> list[int]:
+        """Adds rows that reach every column, and returns those that it leaves."""
+        if len(rows) < MIN_LOOP_ROWS:
+            return rows
+        self.trips, peeled = divmod(len(rows), UNROLL)
+        for row in rows[:peeled]:
+            self._add_row(row, list(self.columns))
+        for total in self.open.values():
+            total.start()
+        self._advance(rows[peeled] - self.row)
+        self.asm.line("1:")
+        for row in range(self.row, self.row + UNROLL):
+            self._add_row(row, list(self.columns))
+        self._advance(UNROLL)
+        self.asm("dec", TRIPS)
+        self.asm("jnz", "1b")
+        self.row = rows[-1] + 1
+        return []
+
+    def _advance(self, rows: int) -> None:
+        if rows:
+            self.asm("add", X, rows * self.layout.step)
+            self.asm("sub", Y, rows * self.layout.step)
+            self.row += rows
+
+    def _add_diagonal(self, column: int) -> None:
+        """Adds the rows i of a square for which this vector holds column 2 i."""
+        layout = self.layout
+        for row in range((column + 1) // 2, (column + layout.span + 1) // 2):
+            if row >= layout.radix.digits:
+                return
+            if layout.span == 1:
+                self.asm("vmovapd", FACTOR, self._y(row, column))
+                self.open[column].add_product(FACTOR)
+            else:
+                weights = f"[rip + {diagonal_label(2 * row - column)}]"
+                self.asm(LOAD_FACTOR[layout.lanes], FACTOR, self._at(X, row - self.row))
+                self.asm("vmulpd", FACTOR, FACTOR, weights)
+                self.open[column].add_product(self._y(row, column))
+
+    def _finish_below(self, row: int) -> None:
+        """Finishes, from the lowest up, the vectors that no row from `row` on reaches."""
+        for column in [column for column in self.open if self._rows(column).stop <= row]:
+            if self.product.square:
+                self._add_diagonal(column)
+            self._finish(column, self.open.pop(column))
+
+    def _finish(self, column: int, total: Sum) -> None:
+        asm, product, span = self.asm, self.product, self.layout.span
+        total.close()
+        carry_end = product.carry_end or product.end
+        if column < carry_end and not total.high_only:
+            total.carry()
+            if carry_end <= column + span < product.end:
+                asm("vaddpd", HIGH_BELOW, HIGH_BELOW, CARRY_BELOW)
+        guards = product.first + product.guards - column
+        if guards >= span:
+            return
+        if guards > 0:
+            asm("vxorpd", SCRATCH, SCRATCH, SCRATCH)
+            asm("vblendpd", total.low, total.low, SCRATCH, (1 << guards * self.layout.lanes) - 1)
+        asm("vmovapd", self._at(OUT, column - self.middle), total.low)
+
+
+class Blocks:
+    """Emits products as calls, and keeps one subroutine for each distinct block."""
+
+    def __init__(self, asm: Listing, prefix: str) -> None:
+        self._asm, self._prefix = asm, prefix
+        self._names: dict[str, str] = {}
+
+    def scan(self, layout: Layout, product: Product) -> None:
+        asm = self._asm
+        for below in (HIGH_BELOW, CARRY_BELOW):
+            asm("vxorpd", below, below, below)
+        vectors = range(product.first, product.end, layout.span)
+        for start, stop in pairwise(_cuts(len(vectors), layout, product)):
+            block = Block(layout, product, vectors[start:stop])
+            for pointer, address in block.pointers.items():
+                asm("lea", pointer, address)
+            if block.trips:
+                asm("mov", TRIPS, block.trips)
+            fresh = f"{self._prefix}_block_{len(self._names)}"
+            asm("call", self._names.setdefault(str(block.asm), fresh))
+
+    def emit_subroutines(self) -> None:
+        for code, name in self._names.items():
+            with self._asm.subroutine(name, "A block of columns."):
+                self._asm.line(code)
+
+
+def _cuts(vectors: int, layout: Layout, product: Product) -> list[int]:
+    """Splits the vectors into blocks. A narrow block waits for latency, so it gets few rows."""
+    inner = range(MAX_SUMS, vectors, MAX_SUMS)
+    if product.first == 0 and product.end == layout.radix.digits:
+        return [0, *(vectors - cut for cut in reversed(inner)), vectors]
+    return [0, *inner, vectors]
