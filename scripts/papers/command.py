@@ -2,7 +2,6 @@
 
 from pathlib import Path
 
-from ctexp.harness.files import write_atomically
 from ctexp.scripts import output
 from ctexp.scripts.console import ProgressBar
 from ctexp.scripts.papers import gueron, hachez, negre, pages, terminal
@@ -29,11 +28,9 @@ def run_paper(name: str, profile: str, out: Path, seed: int) -> Status:
         comparison = Comparison(name=name, citation=paper.citation, tables=tables)
         results = experiment.results(f"ctexp paper {name} --profile {profile} --seed {seed}")
         setattr(results, KEY, comparison)
-        output.write_run(out, results, experiment.files())
-        for file, text in pages.render(results, comparison).items():
-            write_atomically(out / file, text.encode())
+        output.write_run(out, results, experiment.files(), pages.render(results, comparison))
         progress.advance()
     terminal.show(results, comparison, out)
-    status = status_of(results.cells)
+    status = status_of(results)
     unmeasured = status == Status.HOLDS and comparison.tally()["unmeasured"]
     return Status.NO_ANSWER if unmeasured else status

@@ -10,7 +10,7 @@ from ctexp.harness.results import Results
 from ctexp.scripts.console import console, plain
 from ctexp.scripts.papers import wording
 from ctexp.scripts.papers.tables import Claim, Comparison, Table
-from ctexp.scripts.report.terminal import _STYLES, new_table
+from ctexp.scripts.report.terminal import STYLES, new_table
 
 
 def _figures(table: Table) -> Grid:
@@ -26,7 +26,7 @@ def _figures(table: Table) -> Grid:
 def _outcomes(claim: Claim) -> RenderableType:
     grid = Grid(*wording.OUTCOME_HEADINGS, box=None, header_style="dim")
     for outcome in claim.outcomes:
-        verdict = plain(outcome.verdict, _STYLES[wording.STATES[outcome.verdict]])
+        verdict = plain(outcome.verdict, STYLES[wording.STATES[outcome.verdict]])
         grid.add_row(*map(plain, wording.outcome_cells(outcome)), verdict)
     return Padding(grid, (0, 0, 0, 1), expand=False)
 
@@ -44,6 +44,6 @@ def show(results: Results, comparison: Comparison, folder: Path) -> None:
                 out.print(plain(f"  {kind}: {cause}"), soft_wrap=True)
             out.print()
     for problem in wording.problems(results):
-        out.print(plain(problem, _STYLES["broken"]), soft_wrap=True)
+        out.print(plain(problem, STYLES["broken"]), soft_wrap=True)
     out.print(plain(wording.headline(comparison), "bold"), soft_wrap=True)
     out.print(plain(f"Report: {folder / 'report.html'}"), soft_wrap=True)
