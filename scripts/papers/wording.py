@@ -29,7 +29,7 @@ STATES: dict[Verdict, State] = {
 READING = (
     "Every ratio is a cost over another cost, so below 1 is faster. Our times are TSC ticks, the "
     "5th percentile of interleaved calls, and the brackets hold a 95% interval for this run's "
-    "input and processes; another run can move a ratio by a per cent or two more. Ticks are not "
+    "input and processes; another run can move a ratio by several per cent. Ticks are not "
     "the paper's unit: compare ratios. A claim holds if the whole interval, widened by any ± "
     "beside it, meets its criterion, fails if none of it does, and is undecided otherwise."
 )
