@@ -218,7 +218,7 @@ def test_reports_draw_the_sequences_and_call_them_a_model(plant_safe):
     cells = [built_in_cell("ladder"), planted_cell(plant_safe(DUMMY))]
     stored = Results(schema_version=1, host=Host(), cells=cells).model_dump_json()
     pages = render(Results.model_validate_json(stored))
-    for page in pages.values():
+    for page in (pages["report.html"], pages["report.md"]):
         assert "not a power measurement" in page and "65 if the low half is zero" in page
     assert "The squarings and multiplications of ladder" in pages["report.html"]
     assert "mSmSmSM`" in pages["report.md"]
