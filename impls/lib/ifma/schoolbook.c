@@ -51,11 +51,14 @@ static inline size_t diagonal_start(size_t column, size_t n) {
     return column < n ? 0 : column + TILE - n;
 }
 
+/* Requires column < 2 n - TILE. A loop that might run no tile would cost copies of all the sums. */
 VECTOR_INLINE void add_diagonal(column_sums *sums, const vec *a, const vec *b, size_t n,
                                 size_t column, int first, int end) {
-    for (size_t i = diagonal_start(column, n); i <= column && i < n; i += TILE) {
+    size_t i = diagonal_start(column, n), last = column - i;
+    do {
         add_tile(sums, a + i, b + (column - i), first, end);
-    }
+        i += TILE;
+    } while (i <= last);
 }
 
 /* Moves the TILE finished columns out of the sums. */
@@ -92,14 +95,22 @@ VECTOR_INLINE void finish(vec *r, column_sums *sums, const vec *addend, size_t c
     store(r, finished, &sums->carry, form);
 }
 
+/* Writes the columns from `start` to the top to r. The last TILE have no diagonal of their own. */
+VECTOR_INLINE void finish_from(vec *r, column_sums *sums, const vec *a, const vec *b,
+                               const vec *addend, size_t n, size_t start, product_form form) {
+    size_t top = 2 * n - TILE;
+    for (size_t column = start; column < top; column += TILE) {
+        add_diagonal(sums, a, b, n, column, 0, SPAN);
+        finish(r + (column - start), sums, addend, column, form);
+    }
+    finish(r + (top - start), sums, addend, top, form);
+}
+
 VECTOR void schoolbook_mul(vec *r, const vec *a, const vec *b, const vec *addend, size_t n,
                            product_form form) {
     column_sums sums;
     clear(&sums);
-    for (size_t column = 0; column < 2 * n; column += TILE) {
-        add_diagonal(&sums, a, b, n, column, 0, SPAN);
-        finish(r + column, &sums, addend, column, form);
-    }
+    finish_from(r, &sums, a, b, addend, n, 0, form);
 }
 
 /* One diagonal of a square. The digits from `middle` onward have their own squares in its columns
@@ -161,23 +172,15 @@ VECTOR_INLINE vec start_at_edge(column_sums *sums, const vec *a, const vec *b, s
     return finished[TILE - 1];
 }
 
-VECTOR_INLINE void finish_high(vec *r, column_sums *sums, const vec *a, const vec *b,
-                               const vec *addend, size_t n, product_form form) {
-    for (size_t column = n; column < 2 * n; column += TILE) {
-        add_diagonal(sums, a, b, n, column, 0, SPAN);
-        finish(r + (column - n), sums, addend, column, form);
-    }
-}
-
 VECTOR void schoolbook_high(vec *r, vec *edge, const vec *a, const vec *b, size_t n) {
     column_sums sums;
     *edge = start_at_edge(&sums, a, b, n);
-    finish_high(r, &sums, a, b, NULL, n, AS_COLUMNS);
+    finish_from(r, &sums, a, b, NULL, n, n, AS_COLUMNS);
 }
 
 VECTOR void schoolbook_truncated(vec *r, const vec *a, const vec *b, const vec *addend, size_t n) {
     column_sums sums;
     vec edge = vec_add(start_at_edge(&sums, a, b, n), addend[n - 1]);
     sums.carry = truncated_carry(edge);
-    finish_high(r, &sums, a, b, addend, n, AS_DIGITS);
+    finish_from(r, &sums, a, b, addend, n, n, AS_DIGITS);
 }

@@ -1,0 +1,61 @@
+"""The `emulator` engine: the results and traces of IFMA code, which Valgrind cannot run."""
+
+from dataclasses import dataclass
+
+from ctexp.harness.build import Build
+from ctexp.harness.engine import EXPECTED_FAILURES, Answer, Question, failure_cell, make_cell
+from ctexp.harness.errors import UnsupportedSize
+from ctexp.harness.results import Cell
+from ctexp.leakage.claims import describe_findings, leak_cell, require_secret_bits
+from ctexp.leakage.emulator.cases import WrongCase, check_cases
+from ctexp.leakage.emulator.subject import Subject, ifma_build
+from ctexp.leakage.emulator.survey import Survey
+
+_EVIDENCE = "This is the IFMA build under the Bochs emulator, not on this CPU."
+
+
+@dataclass(frozen=True)
+class Effort:
+    work: int = 1 << 25  # on results, in limbs² by exponent bits
+    instructions: int = 1 << 21  # to trace
+
+
+DEFAULT_EFFORT = Effort()
+
+
+def _examine(question: Question, built: Build, effort: Effort) -> Cell:
+    secret = require_secret_bits(question)
+    subject = Subject.load(built, question.bits)
+    ran, known = check_cases(subject, question.seed, effort.work)
+    survey = Survey(subject, secret, question.seed)
+    survey.run(effort.instructions)
+    notes = []
+    if survey.longest_exponent < question.bits:
+        notes.append(f"The longest exponent that was traced has {survey.longest_exponent} bits.")
+
+    if findings := survey.findings():
+        doubt = None
+        if any(finding.kind == "branch" for finding in findings):
+            doubt = "What follows a branch that depends on the secret went unexamined."
+        reason = describe_findings(findings, secret)
+        return leak_cell(question, built, reason, findings, doubt, cases=ran, notes=notes)
+    if not survey.used_ifma:
+        raise UnsupportedSize(f"It runs no IFMA instruction at {question.bits} bits.")
+    reason = (
+        f"No wrong result in {ran} of {known} cases, and no branch or address differed over"
+        f" {survey.tried} values of the {secret}."
+    )
+    return make_cell(question, built.info, "pass", reason, cases=ran, notes=notes)
+
+
+def emulated(question: Question, build: Build, effort: Effort = DEFAULT_EFFORT) -> Answer:
+    """`build` is this host's. The cell describes the one that was emulated."""
+    try:
+        build = ifma_build(build.target)
+        cell = _examine(question, build, effort)
+    except EXPECTED_FAILURES as failure:
+        example = failure.counterexample if isinstance(failure, WrongCase) else None
+        cell = failure_cell(question, build.info, failure, counterexample=example)
+    if cell.verdict != "skipped":
+        cell.evidence, cell.reason = "emulator", f"{cell.reason} {_EVIDENCE}"
+    return Answer(cell)
