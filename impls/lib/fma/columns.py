@@ -17,7 +17,6 @@ from x86_listing import Listing
 MAX_SUMS = 5
 FACTOR = "ymm10"  # the digit of x that the current row multiplies by
 SCRATCH = "ymm11"
-LOADED = "ymm12"  # digits of y
 HIGH_BELOW = "ymm13"  # the high sums of the previous vector of columns, without the bias
 CARRY_BELOW = "ymm14"  # its carries, times B
 BIAS = "ymm15"

@@ -16,7 +16,7 @@
 #define FMA_MXCSR 0x1f80
 
 /* A workspace is these numbers in a row: m, -1 / m mod R, and scratch that is zero at first. */
-enum { FMA_MODULUS, FMA_NEGATED_INVERSE, FMA_WORKSPACE_NUMBERS = 5 };
+enum { FMA_MODULUS, FMA_NEGATED_INVERSE, FMA_WORKSPACE_NUMBERS = 13 };
 
 typedef struct fma_kernel {
     size_t digits; /* n */
@@ -26,6 +26,9 @@ typedef struct fma_kernel {
     size_t lanes;
     size_t lead;
     size_t stride;
+
+    /* Completes a workspace whose first two numbers are set. */
+    void (*set_up)(double *workspace);
 
     /* Set r = a * b / R mod m and r = a * a / R mod m. If |a| and |b| are at most m, |r| is below
      * m. r may be a or b. */

@@ -20,9 +20,11 @@ def _kernel(asm: Listing, blocks: Blocks, layout: Layout) -> list[str]:
     """Emits the functions for one size, and returns their names in the order of kernel.h."""
     radix = layout.radix
     assert not radix.violations(), f"{radix} is not exact: {radix.violations()}"
-    mul, sqr, select, reduce = (
-        f"{PREFIX}_{name}_{radix.digits}" for name in ("mul", "sqr", "gather", "reduce")
+    set_up, mul, sqr, select, reduce = (
+        f"{PREFIX}_{name}_{radix.digits}" for name in ("set_up", "mul", "sqr", "gather", "reduce")
     )
+    with asm.subroutine(set_up, "Copies m and m' into the form that the reduction reads"):
+        montgomery.set_up(asm, layout)
     with asm.subroutine(mul, "r = a * b / R mod m"):
         montgomery.multiply(asm, blocks, layout)
         asm("jmp", reduce)
@@ -33,7 +35,7 @@ def _kernel(asm: Listing, blocks: Blocks, layout: Layout) -> list[str]:
         montgomery.reduce(asm, blocks, layout)
     with asm.subroutine(select, "r = table[indices]"):
         gather(asm, layout)
-    return [mul, sqr, select]
+    return [set_up, mul, sqr, select]
 
 
 def _vector(asm: Listing, label: str, values: Iterable[float]) -> None:
@@ -72,7 +74,7 @@ def source(lanes: int, min_bits: int, windows: Mapping[int, int]) -> str:
             radix = layout.radix
             asm(".quad", radix.digits, radix.width, min_bits, radix.modulus_bits, window)
             asm(".quad", lanes, layout.lead, layout.stride // 8, *names)
-        asm(".zero", 11 * 8)
+        asm(".zero", 12 * 8)
     asm.line("#endif")
     asm(".section", ".note.GNU-stack", '""', "%progbits")
     return str(asm)

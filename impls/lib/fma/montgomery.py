@@ -12,12 +12,32 @@ The only jumps count rows, and no address depends on a digit. kernel.h has the c
 """
 
 from columns import BIAS, SCRATCH, bias_label
-from layout import GUARD_COLUMNS, Layout
+from layout import GUARD_COLUMNS, VECTOR_BYTES, Digits, Layout
 from product import Blocks, Product
 from x86_listing import Listing
 
 WORKSPACE, RESULT, A, B = "rdi", "rsi", "rdx", "rcx"
-MODULUS, NEGATED_INVERSE, QUOTIENT, PRODUCT = range(4)  # the numbers of the workspace
+
+# Where each starts in the workspace, counted in numbers. A spread copy takes up to four.
+MODULUS, NEGATED_INVERSE, QUOTIENT, PRODUCT = 0, 1, 2, 3
+SPREAD = {MODULUS: 5, NEGATED_INVERSE: 9}
+
+
+def _constant(layout: Layout, index: int) -> Digits:
+    """m or m', spread out so that an aligned vector starts at each of its digits."""
+    if layout.span == 1:
+        return layout.number(WORKSPACE, index)
+    return Digits(WORKSPACE, VECTOR_BYTES, SPREAD[index] * layout.stride) + (layout.span - 1)
+
+
+def set_up(asm: Listing, layout: Layout) -> None:
+    if layout.span == 1:
+        return
+    for index in SPREAD:
+        for digit in range(1 - layout.span, layout.radix.digits):
+            asm("vmovupd", SCRATCH, layout.number(WORKSPACE, index)[digit])
+            asm("vmovapd", _constant(layout, index)[digit], SCRATCH)
+    asm("vzeroupper")
 
 
 def multiply(asm: Listing, blocks: Blocks, layout: Layout) -> None:
@@ -44,7 +64,7 @@ def square(asm: Listing, blocks: Blocks, layout: Layout) -> None:
 
 def reduce(asm: Listing, blocks: Blocks, layout: Layout) -> None:
     n = layout.radix.digits
-    m, m_prime = layout.number(WORKSPACE, MODULUS), layout.number(WORKSPACE, NEGATED_INVERSE)
+    m, m_prime = _constant(layout, MODULUS), _constant(layout, NEGATED_INVERSE)
     q, t = layout.array(WORKSPACE, QUOTIENT), layout.array(WORKSPACE, PRODUCT)
     r = layout.number(RESULT) + -n
     asm.comment("q = t * m' mod R")

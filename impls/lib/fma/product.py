@@ -16,8 +16,7 @@ X, Y, OUT, ADDEND = "r8", "r9", "r10", "r11"
 TRIPS = "eax"
 LOAD_FACTOR = {1: "vbroadcastsd", 2: "vbroadcastf128", 4: "vmovapd"}  # by lanes
 
-UNROLL = 1
-MIN_LOOP_ROWS = 4
+MIN_LOOP_ROWS = 3
 
 
 def diagonal_label(column: int) -> str:
@@ -59,7 +58,8 @@ class Block:
         self._emit()
 
     def _at(self, pointer: str, digits: int) -> str:
-        return Digits(pointer, self.layout.step)[digits]
+        step = self.product.y.step if pointer == Y else self.layout.step
+        return Digits(pointer, step)[digits]
 
     def _y(self, row: int, column: int) -> str:
         return self._at(Y, (column - row) - (self.middle - self.row))
@@ -83,11 +83,12 @@ class Block:
         end = max(self._rows(column).stop for column in self.columns)
         for columns, group in groupby(range(self.row, end), self._reached):
             rows = list(group)
-            if len(columns) == len(self.columns):
-                rows = self._loop(rows)
-            for row in rows:
-                self._add_row(row, columns)
-            self._finish_below(rows[-1] + 1 if rows else self.row)
+            if len(columns) == len(self.columns) and len(rows) >= MIN_LOOP_ROWS:
+                self._add_rows_in_loop(rows, columns)
+            else:
+                for row in rows:
+                    self._add_row(row, columns)
+            self._finish_below(rows[-1] + 1)
         self._finish_below(end)
 
     def _add_row(self, row: int, columns: list[int]) -> None:
@@ -96,30 +97,23 @@ class Block:
         for column in columns:
             self.open[column].add_product(self._y(row, column))
 
-    def _loop(self, rows: list[int]) -> list[int]:
-        """Adds rows that reach every column, and returns those that it leaves."""
-        if len(rows) < MIN_LOOP_ROWS:
-            return rows
-        self.trips, peeled = divmod(len(rows), UNROLL)
-        for row in rows[:peeled]:
-            self._add_row(row, list(self.columns))
-        for total in self.open.values():
-            total.start()
-        self._advance(rows[peeled] - self.row)
+    def _add_rows_in_loop(self, rows: list[int], columns: list[int]) -> None:
+        self.trips = len(rows)
+        for column in columns:
+            self.open[column].start()
+        if rows[0] > self.row:
+            self._advance(rows[0] - self.row)
         self.asm.line("1:")
-        for row in range(self.row, self.row + UNROLL):
-            self._add_row(row, list(self.columns))
-        self._advance(UNROLL)
+        self._add_row(self.row, columns)
+        self._advance(1)
         self.asm("dec", TRIPS)
         self.asm("jnz", "1b")
         self.row = rows[-1] + 1
-        return []
 
     def _advance(self, rows: int) -> None:
-        if rows:
-            self.asm("add", X, rows * self.layout.step)
-            self.asm("sub", Y, rows * self.layout.step)
-            self.row += rows
+        self.asm("add", X, rows * self.layout.step)
+        self.asm("sub", Y, rows * self.product.y.step)
+        self.row += rows
 
     def _add_diagonal(self, column: int) -> None:
         """Adds the rows i of a square for which this vector holds column 2 i."""

@@ -88,6 +88,7 @@ static int window_fma_prepare(void *context, const limb *modulus, size_t bits) {
     for (size_t lane = 0; lane < FMA_LANES; lane++) {
         prepare_lane(c, lane, modulus + lane * c->limbs, bits);
     }
+    c->kernel->set_up(c->numbers);
     return 0;
 }
 
