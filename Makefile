@@ -1,15 +1,39 @@
 # ARGS passes options on: make eval ARGS="ladder --profile quick"
-.PHONY: eval papers test lint setup
+.PHONY: eval papers matrix ci baseline docker-eval test lint setup
+
+CTEXP = .venv/bin/ctexp
+DOCKER = docker
+
+# What a change here can break. Other libraries' findings vary with their versions.
+OURS = scatter-byte-w5 scatter-word-w5 scatter-dword-w4 masked-scan ladder \
+       square-multiply-always half-split square-multiply
+GATE = $(CTEXP) eval $(OURS) --profile quick --bits 512 --tolerance 1% --out results/ci
 
 eval: setup
-	.venv/bin/ctexp eval $(ARGS)
+	$(CTEXP) eval $(ARGS)
 
 papers: setup
-	for paper in gueron hachez negre; do .venv/bin/ctexp paper $$paper $(ARGS) || exit; done
+	for paper in gueron hachez negre; do $(CTEXP) paper $$paper $(ARGS) || exit; done
+
+# 192 bits is an odd number of limbs.
+matrix: setup
+	$(CTEXP) eval $(OURS) --cc gcc-12,clang-14,clang-19 --opt O0,O1,O2,O3,Os --bits 192,512 \
+		--engines check,ctgrind,trace $(ARGS)
+
+ci: setup
+	$(GATE) --baseline results/baseline.json $(ARGS)
+
+baseline: setup
+	$(GATE) --seed 1
+	$(CTEXP) baseline results/ci
+
+docker-eval:
+	$(DOCKER) build --tag ctexp --file docker/Dockerfile .
+	$(DOCKER) run --rm --user "$$(id -u):$$(id -g)" --volume "$(CURDIR):/work" ctexp eval $(ARGS)
 
 test:
 	@scripts/setup.sh test
-	.venv/bin/python -m pytest $(ARGS)
+	.venv/bin/python -m pytest --numprocesses auto --maxprocesses 4 $(ARGS)
 
 lint:
 	@scripts/setup.sh lint

@@ -9,7 +9,7 @@ from pathlib import Path
 
 from ctexp.harness import host
 from ctexp.harness.cache import cached, sha256
-from ctexp.harness.errors import Unavailable
+from ctexp.harness.errors import Unavailable, WrongCpu
 from ctexp.harness.files import ROOT
 from ctexp.harness.manifest import BUILT_IN, Implementation
 from ctexp.harness.results import BuildInfo
@@ -45,7 +45,8 @@ _MISSING_HEADER = re.compile(
 
 def _linked_kernels(path: Path) -> str:
     symbols = run_tool([host.require_tool("nm"), "--defined-only", path], "nm")
-    words = set(re.split(r"[\s_.]", symbols))
+    functions = re.findall(r" [tT] (.*)", symbols)
+    words = {word for function in functions for word in function.split("_")}
     return "+".join(name for name in _KERNELS if name in words) or "portable"
 
 
@@ -156,7 +157,7 @@ def build(target: Target) -> Build:
     # Compilers write sse4.2 and avx512-ifma where the kernel has sse4_2 and avx512ifma.
     present = {_letters(feature) for feature in host.cpu_features()}
     if missing := [feature for feature in impl.manifest.cpu if _letters(feature) not in present]:
-        raise Unavailable(f"This CPU lacks {', '.join(missing)}.")
+        raise WrongCpu(f"This CPU lacks {', '.join(missing)}.")
     if impl.prebuilt:
         return Build(target, impl.path, target.describe(impl.path))
 

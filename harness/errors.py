@@ -14,6 +14,10 @@ class Unavailable(Exception):
     """The host lacks a tool, library or CPU feature. The cells that need it are skipped."""
 
 
+class WrongCpu(Unavailable):
+    """No package can mend it."""
+
+
 class UnsupportedSize(Exception):
     """The implementation's `context_size` refused the size."""
 

@@ -1,6 +1,7 @@
 """What this machine is and has."""
 
 import functools
+import hashlib
 import os
 import platform
 import shutil
@@ -57,6 +58,7 @@ def describe() -> Host:
     info = _cpuinfo()
     model = f"family {info.get('cpu family')}, model {info.get('model')}"
     return Host(
+        id=hashlib.sha256(platform.node().encode()).hexdigest()[:8],
         cpu=f"{info.get('model name', platform.machine())} ({model})",
         cores=len(cores()),
         features=[feature for feature in _RELEVANT_FEATURES if feature in cpu_features()],

@@ -1,14 +1,15 @@
 """The stored form of an evaluation, `results.json`. Every report is rendered from it alone."""
 
 from pathlib import Path
-from typing import Literal
+from typing import Literal, Self
 
-from pydantic import BaseModel, ConfigDict, Field, ValidationError
+from pydantic import BaseModel, ConfigDict, Field, ValidationError, model_validator
 
 from ctexp.harness.errors import InputError, explain
 from ctexp.harness.files import read_text
 
 SCHEMA = 1
+MAX_SHARDS = 10_000
 MAX_FILE_BYTES = 256 << 20
 
 Secret = Literal["exponent", "base", "modulus"]
@@ -19,7 +20,7 @@ Kind = Literal[
 ]
 # Why a cell was skipped: its engine lacks a tool, the host lacks a library or CPU feature that the
 # implementation needs, the implementation does not support the size, or it failed an earlier cell.
-SkipCause = Literal["tool", "host", "size", "failed"]
+SkipCause = Literal["tool", "host", "cpu", "size", "failed"]
 
 Blinding = Literal["exponent", "message"]
 Role = Literal["class", "null-control", "delay-control"]
@@ -35,6 +36,7 @@ class Record(BaseModel):
 
 
 class Host(Record):
+    id: str = Field("", description="A hash of the machine's name")
     cpu: str = "unknown"
     cores: int = 0
     features: list[str] = []
@@ -101,6 +103,7 @@ class Finding(Frame):
     stack: list[Frame] = Field([], description="Innermost frame first")
     witness: Witness | None = None
     picture: TablePicture | None = None
+    new: bool | None = Field(None, description="True if the baseline lacks it")
     input_class: str | None = Field(None, description="For timing: the class that leaked")
     accepted: str | None = Field(None, description="The manifest's reason for accepting it")
     breaks_claim: bool = False
@@ -173,6 +176,9 @@ class Cell(Record):
     notes: list[str] = []
     again: str | None = Field(None, description="A command that repeats this cell")
 
+    regressions: list[str] | None = Field(None, description="How it is worse than the baseline")
+    host: int | None = Field(None, description="In merged results, an index into `hosts`")
+
     # check
     cases: int | None = None
     vectors: int | None = None
@@ -208,9 +214,19 @@ class Cell(Record):
     # ops
     ops: OperationModel | None = None
 
+    @property
+    def place(self) -> tuple[object, ...]:
+        """What the cell is about, whatever compiled it."""
+        return self.impl, self.engine, self.bits, self.secret, self.blinding, self.kernel
+
+    @property
+    def key(self) -> tuple[object, ...]:
+        return (*self.place, self.build and (self.build.cc, self.build.opt))
+
 
 class ImplInfo(Record):
     summary: str = ""
+    source: str | None = None
     claims: dict[Secret, Claim] = {}
 
 
@@ -227,6 +243,17 @@ class Run(Record):
     profile: str = ""
     seed: int = 0
     command: str = ""
+    named_engines: list[str] = Field([], description="Those of --engines, if it was given")
+    plan: str | None = Field(None, description="A hash of the work, the same in all its shards")
+    shards: list[int] | None = Field(None, description="Those that are here, counted from 1")
+    shard_count: int | None = Field(None, ge=1, le=MAX_SHARDS)
+
+
+class Gate(Record):
+    baseline: str
+    compared: int = Field(description="Cells that the baseline has too")
+    lost: list[str] = Field(description="What the baseline examined and this run could not")
+    notes: list[str]
 
 
 class Results(Record):
@@ -235,7 +262,19 @@ class Results(Record):
     run: Run = Run()
     impls: dict[str, ImplInfo] = {}
     vectors: list[VectorFile] = []
+    hosts: list[Host] | None = Field(None, description="Of merged runs; `host` is the first")
+    gate: Gate | None = None
+    missing: list[str] | None = Field(None, description="Work that was interrupted")
     cells: list[Cell]
+
+    def host_of(self, cell: Cell) -> Host:
+        return self.hosts[cell.host or 0] if self.hosts else self.host
+
+    @model_validator(mode="after")
+    def _hosts_exist(self) -> Self:
+        if any(not 0 <= (cell.host or 0) < len(self.hosts or [self.host]) for cell in self.cells):
+            raise ValueError("a cell names a host that is not listed")
+        return self
 
 
 _ALWAYS_WRITTEN = {"reason", "breaks_claim", "findings", "function", "file", "line"}

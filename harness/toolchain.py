@@ -90,7 +90,7 @@ class Compiler:
 
 
 def generate(script: Path, library: Path) -> Path:
-    """Returns the assembly that a generator prints. It may import its siblings and the library's."""
+    """Returns the assembly that a generator prints. It may import from its folder and `library`."""
 
     def make(output: Path) -> list[Path]:
         command: list[str | Path] = ["env", f"PYTHONPATH={library}", sys.executable, "-B", script]

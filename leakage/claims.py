@@ -76,12 +76,14 @@ def leak_cell(
         finding.accepted = acceptance(manifest, question.secret, finding)
         finding.breaks_claim = finding.kind not in allowed and finding.accepted is None
     ranked = sorted(findings, key=lambda finding: not finding.breaks_claim)
-    cell = make_cell(
-        question, build.info, "leak", reason, findings=ranked[:MAX_FINDINGS], **details
-    )
+    # The gate matches by function and kind, so the first of each is kept even past the limit.
+    firsts = {(found.function, found.kind): id(found) for found in reversed(ranked)}.values()
+    wanted = {*firsts, *map(id, ranked[:MAX_FINDINGS])}
+    kept = [found for found in ranked if id(found) in wanted]
+    cell = make_cell(question, build.info, "leak", reason, findings=kept, **details)
     cell.breaks_claim = any(finding.breaks_claim for finding in findings)
-    if len(findings) > MAX_FINDINGS:
-        cell.notes.append(f"{len(findings) - MAX_FINDINGS} more findings are not listed.")
+    if len(findings) > len(kept):
+        cell.notes.append(f"{len(findings) - len(kept)} more findings are not listed.")
     if doubt and not cell.breaks_claim and cell.claim != "none":
         cell.verdict, cell.reason = "inconclusive", doubt
     elif doubt:

@@ -7,8 +7,8 @@ import contextlib
 import json
 import math
 import os
-import secrets as entropy
 import shlex
+import signal
 import sys
 import traceback
 from pathlib import Path
@@ -17,7 +17,7 @@ from typing import Annotated, get_args
 import typer
 
 from ctexp.harness.errors import InputError, Misbehaved, Unavailable, UnsupportedSize, WrongResult
-from ctexp.scripts.console import ProgressBar, complain
+from ctexp.scripts.console import complain
 from ctexp.scripts.status import Status, status_of
 
 app = typer.Typer(
@@ -64,14 +64,23 @@ def evaluate(
     vectors: Annotated[
         list[Path] | None, typer.Option(help="A BoringSSL or Wycheproof file, or a folder of them.")
     ] = None,
+    baseline: Annotated[
+        Path | None, typer.Option(help="An earlier results.json. Anything worse exits 1.")
+    ] = None,
+    slowdown: Annotated[
+        float, typer.Option(min=0, help="Per cent of extra time that the baseline allows.")
+    ] = 10,
+    shard: Annotated[str, typer.Option(help="Run share I of N, counted from 1.")] = "1/1",
+    resume: Annotated[
+        bool, typer.Option("--resume", help="Go on with an interrupted run.")
+    ] = False,
     out: Out = LATEST,
 ) -> None:
     """Check, time and leak-test implementations, and write a report."""
     from ctexp.harness import manifest
     from ctexp.harness.results import SECRETS, Blinding
     from ctexp.leakage.dudect.criteria import Tolerance
-    from ctexp.scripts import output, request
-    from ctexp.scripts.evaluation import Evaluation
+    from ctexp.scripts import request, run
     from ctexp.scripts.profiles import PROFILES
     from ctexp.scripts.report import terminal
 
@@ -85,23 +94,23 @@ def evaluate(
         profile_name=request.choose("--profile", profile, list(PROFILES)),
         budget=budget,
         tolerance=None if tolerance is None else Tolerance.parse(tolerance),
-        seed=entropy.randbelow(1_000_000) if seed is None else seed,
+        shard=request.parse_shard(shard),
         vectors=vectors or [],
         blindings=request.choose_all("--blinding", blinding, get_args(Blinding)),
         overview=not impls and engines is None,
     )
-    output.require_writable(out)
-    with ProgressBar() as progress:
-        evaluation = Evaluation(asked, progress)
-        evaluation.run()
-        progress.start("report", 1)
-        results = evaluation.results(shlex.join(["ctexp", *sys.argv[1:]]))
-        files = {name: data for answer in evaluation.answers for name, data in answer.files.items()}
-        output.write_run(out, results, files)
-        progress.advance()
-    named = asked.engines if engines else ()
-    terminal.show(results, out, named)
-    raise typer.Exit(status_of(results.cells, named))
+    options = run.Options(
+        out=out,
+        seed=seed,
+        resume=resume,
+        baseline=baseline,
+        slowdown=slowdown / 100,
+        named_engines=engines is not None,
+        named_impls=bool(impls),
+    )
+    results = run.evaluate(asked, options)
+    terminal.show(results, out)
+    raise typer.Exit(status_of(results))
 
 
 @app.command("build")
@@ -154,22 +163,72 @@ def profile_one(
 
 @app.command("report")
 def report_again(
-    run: Annotated[Path, typer.Argument(help="A run's folder, or its results.json.")],
-    out: Annotated[Path | None, typer.Option(help="Default: the run's own folder.")] = None,
+    runs: Annotated[list[Path], typer.Argument(help="Folders of runs or shards, or their files.")],
+    out: Annotated[Path | None, typer.Option(help="Default for one run: its own folder.")] = None,
 ) -> None:
-    """Render the reports of a stored run again."""
-    from ctexp.harness.results import load_results
-    from ctexp.scripts import output
-    from ctexp.scripts.report import terminal
+    """Merge runs or shards, and render their reports again."""
+    from ctexp.scripts import merge, output
+    from ctexp.scripts.papers import pages as paper_pages
+    from ctexp.scripts.papers import tables
+    from ctexp.scripts.report import pages, terminal
 
-    results = load_results(run)
-    folder = run if run.is_dir() else run.parent
-    out = out or folder
+    results, files = merge.merge([merge.load_run(run) for run in runs])
+    if out is None:
+        whole = len(runs) == 1 and runs[0].is_dir() and not results.missing
+        if not whole:
+            raise InputError("Say with --out where this report should go.")
+        out = runs[0]
     output.require_writable(out)
-    stored = [name for name in output.sample_files(results) if (folder / name).is_file()]
-    output.write_run(out, results, {name: (folder / name).read_bytes() for name in stored})
+    paper = tables.stored_in(results)
+    texts = paper_pages.render(results, paper) if paper else pages.render(results)
+    output.write_run(out, results, files, texts)
     terminal.show(results, out)
-    raise typer.Exit(status_of(results.cells))
+    raise typer.Exit(status_of(results))
+
+
+@app.command("baseline")
+def adopt_baseline(
+    run: Annotated[Path, typer.Argument(help="A run's folder, or its results.json.")],
+    out: Annotated[Path, typer.Option(help="The file to write.")] = Path("results/baseline.json"),
+) -> None:
+    """Make a run the baseline. It must be complete, and keep its claims."""
+    from ctexp.harness.files import write_atomically
+    from ctexp.scripts import gate, merge, output
+
+    results, _ = merge.merge([merge.load_run(run)])
+    baseline = gate.slimmed(results)
+    if (status := status_of(baseline)) != Status.HOLDS:
+        complain(f"{run} breaks a claim or lacks an answer, so {out} is unchanged.")
+        raise typer.Exit(status)
+    write_atomically(out, output.encode(baseline))
+    print(f"{out} now has {len(baseline.cells)} cells.")
+
+
+@app.command("new")
+def new_implementation(name: Annotated[Path, typer.Argument(help="The folder to create.")]) -> None:
+    """Write a small, correct, constant-time implementation to start from."""
+    if name.exists() and (not name.is_dir() or any(name.iterdir())):
+        raise InputError(f"{name} already exists.")
+    name.mkdir(parents=True, exist_ok=True)
+    for file in ("impl.c", "impl.toml"):
+        (name / file).write_bytes((Path(__file__).with_name("starter") / file).read_bytes())
+    print(f"Wrote {name}/impl.c and impl.toml. Next:")
+    print(" ", shlex.join(["ctexp", "eval", str(name), "--profile", "quick"]))
+
+
+@app.command("doctor")
+def diagnose() -> None:
+    """Say what is missing or noisy on this host, and how to mend it."""
+    from ctexp.scripts import doctor
+    from ctexp.scripts.console import console, plain
+
+    for seen in doctor.examine():
+        mark, style = ("note", "yellow") if seen.remedy else ("ok", "green")
+        console().print(
+            plain(f"{mark:5}", style) + f"{seen.subject:16} {seen.state}", soft_wrap=True
+        )
+        if seen.remedy:
+            console().print(plain(f"{'':22}{seen.remedy}"), soft_wrap=True)
 
 
 @app.command("analyze")
@@ -193,7 +252,8 @@ def analyze_file(
         print(json.dumps(to_plain(cell)))
     else:
         terminal.show_analysis(cell)
-    raise typer.Exit(status_of([cell]))
+    statuses = {"pass": Status.HOLDS, "leak": Status.BROKEN}
+    raise typer.Exit(statuses.get(cell.verdict, Status.NO_ANSWER))
 
 
 @app.command("replay")
@@ -238,6 +298,8 @@ def reproduce_paper(
 def main() -> None:
     # Idle BLAS threads spin, which would disturb the core that is being timed.
     os.environ.setdefault("OPENBLAS_NUM_THREADS", "1")
+    sys.stdout.reconfigure(errors="replace")  # type: ignore[union-attr]
+    signal.signal(signal.SIGTERM, signal.default_int_handler)
     try:
         app()
     except InputError as error:

@@ -2,6 +2,7 @@
 
 import contextlib
 import functools
+import hashlib
 import time
 from collections.abc import Callable, Iterator, Sequence
 from concurrent.futures import ThreadPoolExecutor
@@ -13,7 +14,9 @@ from ctexp.harness import bench, child, host, inputs, manifest
 from ctexp.harness.build import Build, Target, build, for_valgrind
 from ctexp.harness.check import check
 from ctexp.harness.engine import Answer, Question, answer_safely, make_cell
-from ctexp.harness.errors import Unavailable
+from ctexp.harness.errors import Unavailable, WrongCpu
+from ctexp.harness.files import ROOT
+from ctexp.harness.manifest import Implementation
 from ctexp.harness.results import SCHEMA, SECRETS, Cell, ImplInfo, Results, Run
 from ctexp.harness.rsa.engine import rsa
 from ctexp.harness.toolchain import BuildFailed, default_compiler
@@ -22,8 +25,9 @@ from ctexp.leakage.ctgrind.engine import ctgrind
 from ctexp.leakage.dudect.blinding import dudect_blinded
 from ctexp.leakage.dudect.criteria import HARDWARE_FLOOR, Criteria
 from ctexp.leakage.dudect.engine import Budget, dudect
+from ctexp.leakage.ops.engine import ops
 from ctexp.leakage.trace.engine import trace
-from ctexp.scripts.request import DEFAULT_ENGINES, ENGINES, Request
+from ctexp.scripts.request import ENGINES, Request
 
 REFERENCE = "openssl"
 
@@ -40,7 +44,7 @@ class Progress(Protocol):
 
 
 @contextlib.contextmanager
-def _all_cores() -> Iterator[ThreadPoolExecutor]:
+def all_cores() -> Iterator[ThreadPoolExecutor]:
     pool = ThreadPoolExecutor(min(len(host.cores()), _MAX_WORKERS))
     try:
         yield pool
@@ -71,23 +75,76 @@ def _under_valgrind(engine: Engine) -> Engine:
     return examine
 
 
+def _describe(impl: Implementation) -> ImplInfo:
+    source = impl.path if impl.prebuilt else impl.sources()[0]
+    return ImplInfo(
+        summary=impl.manifest.summary,
+        source=str(source.relative_to(ROOT) if source.is_relative_to(ROOT) else source),
+        claims={secret: impl.manifest.claims.of(secret) for secret in SECRETS},
+    )
+
+
+def _key(question: Question) -> tuple[object, ...]:
+    return make_cell(question, question.target.describe(), "skipped", "").key
+
+
 class Evaluation:
-    def __init__(self, request: Request, progress: Progress) -> None:
-        self._request, self._progress = request, progress
+    def __init__(
+        self,
+        request: Request,
+        progress: Progress,
+        on_answer: Callable[[Answer], None] = lambda _: None,
+    ) -> None:
+        self._request, self._progress, self._on_answer = request, progress, on_answer
         self._started = datetime.now(UTC)
         self._vectors = load_vectors(request.vectors)
+        plan = request.plan(self._vectors.suites)
+        manifests = [target.impl.manifest for target in request.targets]
+        options = (
+            manifests,
+            request.profile_name,
+            request.budget,
+            request.tolerance,
+            self._vectors.files,
+        )
+        self._plan_id = hashlib.sha256(repr([*map(_key, plan), options]).encode()).hexdigest()[:16]
+        index, count = request.shard
+        self._questions = plan[index - 1 :: count]
         self._builds: dict[Target, Build | Unavailable] = {}
         self._checks: dict[tuple[Target, int], Cell] = {}
         self.answers: list[Answer] = []
 
+    def build(self) -> None:
+        """Builds what is not built yet. It is apart from `run` so that bad code fails early."""
+        wanted = {question.target: None for question in self._questions}
+        targets = [target for target in wanted if target not in self._builds]
+        self._progress.start("build", len(targets))
+        with all_cores() as pool:
+            for target, built in zip(targets, pool.map(_try_build, targets), strict=True):
+                self._builds[target] = built
+                self._progress.advance()
+
+    def reuse(self, earlier: Sequence[Answer]) -> None:
+        """Takes over the answers whose shared object is still the same."""
+        self.build()
+        known = {a.cell.key: a for a in earlier if a.cell.verdict not in ("skipped", "error")}
+        for question in list(self._questions):
+            answer, built = known.get(_key(question)), self._builds[question.target]
+            if answer and isinstance(built, Build) and answer.cell.build == built.info:
+                self.answers.append(answer)
+                self._questions.remove(question)
+                if question.engine == "check":
+                    self._checks[question.target, question.bits] = answer.cell
+
     def run(self) -> None:
-        with _all_cores() as pool:
-            self._build(pool)
+        self.build()
+        with all_cores() as pool:
             self._check(pool)
             flips = self._request.profile.flips
             deterministic: dict[str, Engine] = {
                 "ctgrind": _under_valgrind(ctgrind),
                 "trace": _under_valgrind(functools.partial(trace, flips=flips)),
+                "ops": ops,
             }
             for name, engine in deterministic.items():
                 runnable = self._runnable(name)
@@ -99,7 +156,7 @@ class Evaluation:
         self._dudect()
 
     def results(self, command: str) -> Results:
-        impls = {target.impl.name: target.impl.manifest for target in self._request.targets}
+        impls = {target.impl.name: target.impl for target in self._request.targets}
         order = list(impls)
         cells = sorted(
             (answer.cell for answer in self.answers),
@@ -112,11 +169,11 @@ class Evaluation:
             profile=self._request.profile_name,
             seed=self._request.seed,
             command=command,
+            plan=self._plan_id,
         )
-        described = {
-            name: ImplInfo(summary=m.summary, claims={s: m.claims.of(s) for s in SECRETS})
-            for name, m in impls.items()
-        }
+        if self._request.shard[1] > 1:
+            run.shards, run.shard_count = [self._request.shard[0]], self._request.shard[1]
+        described = {name: _describe(impl) for name, impl in impls.items()}
         return Results(
             schema_version=SCHEMA,
             host=host.describe(),
@@ -126,64 +183,65 @@ class Evaluation:
             cells=cells,
         )
 
+    def _keep(self, *answers: Answer) -> None:
+        for answer in answers:
+            self.answers.append(answer)
+            self._on_answer(answer)
+
     def _record(self, answer: Answer) -> None:
-        self.answers.append(answer)
+        self._keep(answer)
         self._progress.advance()
 
     @staticmethod
     def _ask(engine: Engine, asked: Asked) -> Answer:
         return answer_safely(*asked, lambda: engine(*asked))
 
-    def _build(self, pool: ThreadPoolExecutor) -> None:
-        targets = self._request.targets
-        self._progress.start("build", len(targets))
-        for target, built in zip(targets, pool.map(_try_build, targets), strict=True):
-            self._builds[target] = built
-            self._progress.advance()
-
-    def _runnable(self, engine: str, sizes: Sequence[int] | None = None) -> list[Asked]:
+    def _runnable(self, engine: str) -> list[Asked]:
         """Returns the questions that can be put, and records the others as skipped."""
         runnable = []
-        for question in self._request.questions(engine, sizes):
+        for question in (each for each in self._questions if each.engine == engine):
             built = self._builds[question.target]
             checked = self._checks.get((question.target, question.bits))
             if isinstance(built, Unavailable):
-                info, reason, cause = question.target.describe(), str(built), "host"
-            elif checked is None or checked.verdict == "pass":
+                info, reason = question.target.describe(), str(built)
+                cause = "cpu" if isinstance(built, WrongCpu) else "host"
+            elif checked is None or checked.verdict == "pass" or engine == "rsa":
                 runnable.append((question, built))
                 continue
             elif checked.skip_cause:
                 info, reason, cause = built.info, checked.reason or "", checked.skip_cause
             else:
                 info, reason, cause = built.info, "It failed check at this size.", "failed"
-            if engine in self._request.engines:
-                cell = make_cell(question, info, "skipped", reason, skip_cause=cause)
-                self.answers.append(Answer(cell))
+            self._keep(Answer(make_cell(question, info, "skipped", reason, skip_cause=cause)))
         return runnable
 
     def _check(self, pool: ThreadPoolExecutor) -> None:
         """Checks every size that any engine uses: a verdict on wrong code would mean nothing.
 
-        If `check` was not asked for, only its failures become cells. `rsa` checks for itself.
+        A check that was not asked for, or is another shard's, becomes a cell only if it fails.
         """
-        request = self._request
-        used = {bits for engine in DEFAULT_ENGINES for bits in request.sizes(engine)}
-        runnable = self._runnable("check", sorted(used | set(self._vectors.suites)))
-        self._progress.start("check", len(runnable))
+        seed, full = self._request.seed, self._request.checked_sizes()
+        asked = {(question.target, question.bits) for question, _ in self._runnable("check")}
+        needed = {(q.target, q.bits): None for q in self._questions if q.engine != "rsa"}
+        todo = [
+            (Question(target, "check", bits, None, seed), built)
+            for target, bits in needed
+            if (target, bits) not in self._checks
+            and isinstance(built := self._builds[target], Build)
+        ]
+        self._progress.start("check", len(todo))
         pending = []
-        for bits in sorted({question.bits for question, _ in runnable}):
-            generated = inputs.suites(bits, request.seed) if bits in used else []
-            engine = functools.partial(
-                check, generated=generated, vectors=self._vectors.suites.get(bits, [])
-            )
-            at_size = [asked for asked in runnable if asked[0].bits == bits]
-            pending += [(asked[0], pool.submit(self._ask, engine, asked)) for asked in at_size]
+        for bits in sorted({question.bits for question, _ in todo}):
+            generated = inputs.suites(bits, seed) if bits in full else []
+            vectors = self._vectors.suites.get(bits, [])
+            engine = functools.partial(check, generated=generated, vectors=vectors)
+            at_size = [each for each in todo if each[0].bits == bits]
+            pending += [(each[0], pool.submit(self._ask, engine, each)) for each in at_size]
         for question, future in pending:
-            answer = future.result()
-            self._checks[question.target, question.bits] = answer.cell
-            wanted = "check" in request.engines or answer.cell.vectors
-            if wanted or answer.cell.verdict not in ("pass", "skipped"):
-                self.answers.append(answer)
+            answer, where = future.result(), (question.target, question.bits)
+            self._checks[where] = answer.cell
+            if where in asked or answer.cell.verdict not in ("pass", "skipped"):
+                self._keep(answer)
             self._progress.advance()
 
     def _reference(self) -> Build | None:
@@ -207,13 +265,13 @@ class Evaluation:
     def _bench(self) -> None:
         effort = self._request.profile.bench
         for at_size in self._by_size("bench", bench.RUNS).values():
-            self.answers += bench.bench(at_size, self._reference(), effort, self._progress.advance)
+            self._keep(*bench.bench(at_size, self._reference(), effort, self._progress.advance))
 
     def _rsa(self) -> None:
         effort = self._request.profile.bench
         for bits, at_size in self._by_size("rsa", bench.RUNS).items():
             vectors = self._vectors.rsa_suites(bits)
-            self.answers += rsa(at_size, vectors, effort, self._progress.advance)
+            self._keep(*rsa(at_size, vectors, effort, self._progress.advance))
 
     def _dudect(self) -> None:
         """Without --budget, a cell that has no verdict yet may draw on time that others left."""

@@ -2,14 +2,13 @@
 
 import json
 import os
-from collections.abc import Mapping
+import tempfile
+from collections.abc import Mapping, Sequence
 from pathlib import Path
 
 from ctexp.harness import samples
 from ctexp.harness.errors import InputError
-from ctexp.harness.files import write_atomically
-from ctexp.harness.results import Results, load_results, to_plain
-from ctexp.scripts.report.pages import render
+from ctexp.harness.results import Cell, Results, load_results, to_plain
 
 
 def require_writable(folder: Path) -> None:
@@ -19,23 +18,35 @@ def require_writable(folder: Path) -> None:
         raise InputError(f"Cannot write to {folder}: {existing} is not a writable folder.")
 
 
-def sample_files(results: Results) -> set[str]:
-    """The samples that results refer to. A name that leaves the samples folder is ignored."""
-    names = {cell.samples_file for cell in results.cells}
-    names |= {each.file for cell in results.cells for each in cell.comparisons or ()}
+def sample_files(cells: Sequence[Cell]) -> set[str]:
+    """The samples that cells refer to. A name that leaves the samples folder is ignored."""
+    names = {cell.samples_file for cell in cells}
+    names |= {each.file for cell in cells for each in cell.comparisons or ()}
     return {name for name in names if name and Path(name).parent == Path(samples.FOLDER)}
 
 
-def write_run(folder: Path, results: Results, files: Mapping[str, bytes]) -> None:
-    """Replaces an earlier run in the folder, and leaves every other file alone."""
+def encode(results: Results) -> bytes:
+    return json.dumps(to_plain(results), indent=1).encode() + b"\n"
+
+
+def write_run(
+    folder: Path, results: Results, files: Mapping[str, bytes], pages: Mapping[str, str]
+) -> None:
+    """Replaces an earlier run in the folder, and leaves every other file alone.
+
+    Everything is written aside first, so a full disk or an interrupt leaves the earlier run whole.
+    """
     try:
-        earlier = sample_files(load_results(folder))
+        earlier = sample_files(load_results(folder).cells)
     except InputError:
         earlier = set()
-    for name, data in files.items():
-        write_atomically(folder / name, data)
-    write_atomically(folder / "results.json", json.dumps(to_plain(results), indent=1).encode())
-    for name in earlier - sample_files(results):
+    contents = {**files, **{name: text.encode() for name, text in pages.items()}}
+    contents["results.json"] = encode(results)
+    (folder / samples.FOLDER).mkdir(parents=True, exist_ok=True)
+    with tempfile.TemporaryDirectory(prefix=".writing-", dir=folder) as aside:
+        for index, data in enumerate(contents.values()):
+            Path(aside, str(index)).write_bytes(data)
+        for index, name in enumerate(contents):
+            Path(aside, str(index)).replace(folder / name)
+    for name in earlier - sample_files(results.cells):
         (folder / name).unlink(missing_ok=True)
-    for name, text in render(results).items():
-        write_atomically(folder / name, text.encode())

@@ -1,7 +1,8 @@
 """The options of `ctexp eval`, checked before any work starts."""
 
+import re
 import shutil
-from collections.abc import Sequence
+from collections.abc import Collection, Sequence
 from dataclasses import dataclass
 from pathlib import Path
 from typing import TypeVar
@@ -12,11 +13,11 @@ from ctexp.harness.engine import Question
 from ctexp.harness.errors import InputError, suggest
 from ctexp.harness.manifest import Implementation
 from ctexp.harness.numbers import MAX_BITS, MIN_BITS
-from ctexp.harness.results import Blinding, Secret
+from ctexp.harness.results import MAX_SHARDS, Blinding, Secret
 from ctexp.leakage.dudect.criteria import Tolerance
 from ctexp.scripts.profiles import OVERVIEWS, PROFILES, Profile
 
-DEFAULT_ENGINES = ("check", "bench", "dudect", "ctgrind", "trace")
+DEFAULT_ENGINES = ("check", "bench", "dudect", "ctgrind", "trace", "ops")
 ENGINES = (*DEFAULT_ENGINES, "rsa")
 
 Name = TypeVar("Name", bound=str)
@@ -52,6 +53,13 @@ def parse_bits(text: str) -> list[int]:
     return sorted(sizes)
 
 
+def parse_shard(text: str) -> tuple[int, int]:
+    match = re.fullmatch(r"\s*(\d{1,9})\s*/\s*(\d{1,9})\s*", text)
+    if not match or not 1 <= int(match[1]) <= int(match[2]) <= MAX_SHARDS:
+        raise InputError(f"--shard takes I/N with 1 <= I <= N <= {MAX_SHARDS}, not {text}.")
+    return int(match[1]), int(match[2])
+
+
 def make_targets(impls: Sequence[Implementation], cc: str | None, opt: str | None) -> list[Target]:
     """Crosses implementations with compilers and levels. A prebuilt one is taken once."""
     compilers = [toolchain.default_compiler()] if cc is None else _items("--cc", cc)
@@ -81,6 +89,7 @@ class Request:
     vectors: Sequence[Path] = ()
     blindings: Sequence[Blinding] = ()
     overview: bool = False
+    shard: tuple[int, int] = (1, 1)
 
     @property
     def profile(self) -> Profile:
@@ -89,7 +98,19 @@ class Request:
     def sizes(self, engine: str) -> Sequence[int]:
         return (self.bits or self.profile.sizes[engine]) if engine in self.engines else ()
 
-    def questions(self, engine: str, sizes: Sequence[int] | None = None) -> list[Question]:
+    def plan(self, vector_sizes: Collection[int]) -> list[Question]:
+        """Every cell of the run in all shards, in an order that depends on the options alone."""
+        sizes = {engine: set(self.sizes(engine)) for engine in ENGINES}
+        if "check" in self.engines:
+            sizes["check"] = self.checked_sizes()
+        sizes["check"] |= set(vector_sizes)
+        return [q for engine in ENGINES for q in self._questions(engine, sorted(sizes[engine]))]
+
+    def checked_sizes(self) -> set[int]:
+        """Those that any engine uses. `rsa` checks for itself."""
+        return {bits for engine in ENGINES if engine != "rsa" for bits in self.sizes(engine)}
+
+    def _questions(self, engine: str, sizes: Sequence[int]) -> list[Question]:
         secrets: Sequence[Secret | None] = self.secrets or self.profile.secrets
         if engine in ("check", "bench", "rsa"):
             secrets = [None]
@@ -98,7 +119,7 @@ class Request:
         blindings = self.blindings if engine == "dudect" else ()
         return [
             Question(target, engine, bits, secret, self.seed, blinding)
-            for bits in (self.sizes(engine) if sizes is None else sizes)
+            for bits in sizes
             for target in self.targets
             for secret in secrets
             for blinding in (None, *(blindings if secret != "modulus" else ()))

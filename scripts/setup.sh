@@ -26,6 +26,12 @@ find_missing() {
     [ "$level" != eval ] || return 0
     need g++ command -v g++
     need clang command -v clang
+    need clang-19 command -v clang-19
+    need rustc command -v rustc
+    need bochs command -v bochs
+    need bochsbios test -e /usr/share/bochs/BIOS-bochs-latest
+    need bochs-term test -e /usr/lib/x86_64-linux-gnu/bochs/plugins/libbx_term_gui.so
+    need vgabios test -e /usr/share/vgabios/vgabios.bin
     need libmbedtls-dev has_header mbedtls/bignum.h
     need libbearssl-dev has_header bearssl/bearssl.h
     need libgcrypt20-dev has_header gcrypt.h
@@ -71,7 +77,7 @@ create_environment() {
     fi
     echo "Installing the locked Python packages into .venv"
     "$python" -m venv .venv
-    .venv/bin/python -m pip install --quiet --disable-pip-version-check --no-compile \
+    .venv/bin/python -m pip install --quiet --disable-pip-version-check \
         --constraint requirements.lock --editable "$project"
     echo "$wanted" | tee .venv/ctexp-eval >"$stamp"
 }

@@ -1,9 +1,8 @@
 """The exit status of a command that judges."""
 
-from collections.abc import Collection, Sequence
 from enum import IntEnum
 
-from ctexp.harness.results import Cell
+from ctexp.harness.results import Cell, Results
 from ctexp.leakage.claims import is_at_stake
 
 
@@ -14,29 +13,49 @@ class Status(IntEnum):
     NO_ANSWER = 3
 
 
-def unanswered(cells: Sequence[Cell], named_engines: Collection[str] = ()) -> list[Cell]:
+def _is_partial(results: Results) -> bool:
+    return len(results.run.shards or ()) < (results.run.shard_count or 0)
+
+
+def unanswered(results: Results) -> list[Cell]:
     """The cells that leave a question open.
 
     An inconclusive cell does if a claim rests on it. That or a skipped one also does if its engine
     was asked for by name. A size that the implementation does not support is no open question,
-    unless nothing else was answered either.
+    unless nothing else was answered either, which one shard cannot know. Against a baseline, timing
+    blocks only where it has a verdict, and a CPU that cannot run something is excused.
     """
-    if all(cell.verdict == "skipped" for cell in cells):
+    cells, named, partial = results.cells, results.run.named_engines, _is_partial(results)
+    if not partial and all(cell.verdict == "skipped" for cell in cells):
         return list(cells)
-    answered = {(cell.impl, cell.engine) for cell in cells if cell.verdict != "skipped"}
+    answered = {cell.engine for cell in cells if cell.verdict != "skipped"}
 
     def is_open(cell: Cell) -> bool:
         if cell.verdict == "inconclusive":
-            return is_at_stake(cell) or cell.engine in named_engines
+            excused = results.gate is not None and cell.engine == "dudect"
+            return not excused and (is_at_stake(cell) or cell.engine in named)
         if cell.verdict != "skipped":
             return cell.verdict == "error"
-        excused = cell.skip_cause == "size" and (cell.impl, cell.engine) in answered
-        return cell.engine in named_engines and not excused
+        excused = cell.skip_cause == "size" and (partial or cell.engine in answered)
+        excused |= cell.skip_cause == "cpu" and results.gate is not None
+        return cell.engine in named and not excused
 
     return [cell for cell in cells if is_open(cell)]
 
 
-def status_of(cells: Sequence[Cell], named_engines: Collection[str] = ()) -> Status:
-    if any(cell.breaks_claim for cell in cells):
+def open_questions(results: Results) -> list[str]:
+    """What is unanswered although no cell says so."""
+    lost = [
+        f"The baseline has what this run lacks. {text}"
+        for text in (results.gate.lost if results.gate else ())
+    ]
+    return lost + [f"Missing: {text}." for text in results.missing or ()]
+
+
+def status_of(results: Results) -> Status:
+    if any(cell.breaks_claim for cell in results.cells):
         return Status.BROKEN
-    return Status.NO_ANSWER if not cells or unanswered(cells, named_engines) else Status.HOLDS
+    empty = not results.cells and not _is_partial(results)
+    if empty or unanswered(results) or open_questions(results):
+        return Status.NO_ANSWER
+    return Status.HOLDS

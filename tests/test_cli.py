@@ -57,7 +57,7 @@ def test_a_crash_is_no_answer(ctexp, plant):
 def test_a_missing_tool_skips_its_engine_and_matters_if_named(ctexp, plant, tmp_path):
     tools = tmp_path / "bin"
     tools.mkdir()
-    for name in ("gcc", "as", "ld", "ar"):
+    for name in ("gcc", "as", "ld", "ar", "nm", "env"):
         (tools / name).symlink_to(shutil.which(name))
     options = ["--bits", "64", "--engines", "check,ctgrind"]
     run = ctexp("eval", plant(), *options, env=os.environ | {"PATH": str(tools)})
@@ -111,7 +111,7 @@ def test_code_that_is_no_implementation_is_bad_input(ctexp, plant, parts, messag
     run = ctexp("eval", plant(**parts), "--engines", "check", "--bits", "64")
     assert run.status == 2
     assert message in run.stderr
-    assert not run.out.exists()
+    assert not list(run.out.glob("*"))
 
 
 def test_users_text_stays_text(ctexp, plant):

@@ -12,7 +12,7 @@ from ctexp.harness.engine import EXPECTED_FAILURES, Question, failure_cell, make
 from ctexp.harness.numbers import Operands, random_operands, seeded
 from ctexp.harness.results import Cell, Results
 from ctexp.leakage.ops.counting import word_multiplications
-from ctexp.scripts.evaluation import Evaluation, Progress, _all_cores
+from ctexp.scripts.evaluation import Evaluation, Progress, all_cores
 from ctexp.scripts.papers.paper import Job, Measurements, Paper
 from ctexp.scripts.profiles import PROFILES
 from ctexp.scripts.request import Request, make_targets
@@ -85,7 +85,7 @@ class Experiment:
 
     def _count(self, builds: dict[Job, Build]) -> None:
         self._progress.start("count", len(builds))
-        with _all_cores() as pool:
+        with all_cores() as pool:
             for cell in pool.map(self._count_one, builds, builds.values()):
                 self._counts.append(cell)
                 self._progress.advance()

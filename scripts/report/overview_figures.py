@@ -26,7 +26,8 @@ def _labels(summary: Summary) -> tuple[list[str], float]:
 def verdict_matrix(summary: Summary) -> Axes:
     labels, left = _labels(summary)
     group = _CLAIM_WIDTH + len(summary.leak_engines) + 0.15
-    span = 1.15 + group * len(summary.secrets)
+    end = 1.15 + group * len(summary.secrets)
+    span = end + ("ops" in summary.columns)
     height = _ROW_INCHES * (len(labels) + 2) + 0.65
     axes = panel(max(left + 0.66 * span, 7.5), height, (left, 0.6, 0.05, 0.05))
 
@@ -51,6 +52,11 @@ def verdict_matrix(summary: Summary) -> Axes:
             write(x + _CLAIM_WIDTH + column, -1, printable(engine))
             for y, row in enumerate(summary.rows):
                 tile(x + _CLAIM_WIDTH + column, y, state_of(row.of(engine, secret)))
+
+    if "ops" in summary.columns:
+        write(end, -1, "ops")
+        for y, row in enumerate(summary.rows):
+            tile(end, y, row.leakage("ops").state)
 
     axes.set(xlim=(0, max(span, 6)), ylim=(len(labels) - 0.5, -2.5), xticks=[])
     axes.set_yticks(range(len(labels)), labels)

@@ -1,6 +1,7 @@
-"""report.html and report.md."""
+"""Every report of a run, as text."""
 
 import re
+from collections.abc import Mapping, Sequence
 from pathlib import Path
 
 import jinja2
@@ -8,7 +9,14 @@ from markupsafe import Markup, escape
 
 from ctexp.harness.results import OBSERVERS, Results
 from ctexp.scripts.console import printable
-from ctexp.scripts.report import overview_figures, summary, timing_figures, trace_figures
+from ctexp.scripts.report import (
+    ci_formats,
+    ops_figures,
+    overview_figures,
+    summary,
+    timing_figures,
+    trace_figures,
+)
 from ctexp.scripts.report.drawing import FILLS, as_data_uri
 
 _TEMPLATES = Path(__file__).resolve().parent / "templates"
@@ -32,33 +40,40 @@ def _markdown_code(value: str) -> Markup:
     return Markup(f"{fence} {text} {fence}" if "`" in text else f"`{text}`")
 
 
+def fill(template: str, context: Mapping[str, object], folders: Sequence[Path] = ()) -> str:
+    """Renders `NAME.html.j2` or `NAME.md.j2`, with every value escaped for that format."""
+    environment = jinja2.Environment(
+        loader=jinja2.FileSystemLoader([*folders, _TEMPLATES]),
+        finalize=_html_text if ".html" in template else _markdown_text,
+        undefined=jinja2.StrictUndefined,
+        trim_blocks=True,
+        lstrip_blocks=True,
+    )
+    return environment.get_template(template).render(context, fills=FILLS, code=_markdown_code)
+
+
 def render(results: Results) -> dict[str, str]:
     """Returns the text of each report by its file name."""
+    summarised = summary.Summary(results)
     context = {
         "results": results,
-        "summary": summary.Summary(results),
+        "summary": summarised,
+        "observers": OBSERVERS,
         "state_of": summary.state_of,
         "location": summary.location,
         "describe_problem": summary.describe_problem,
         "describe_speed": summary.describe_speed,
-        "fills": FILLS,
+        "describe_total": summary.describe_total,
+        "describe_cost": summary.describe_cost,
         "draw": as_data_uri,
         "overview": overview_figures,
         "timing": timing_figures,
         "tracing": trace_figures,
-        "describe_total": summary.describe_total,
-        "describe_cost": summary.describe_cost,
-        "observers": OBSERVERS,
-        "code": _markdown_code,
+        "ops": ops_figures,
     }
-    pages = {}
-    for name, as_text in (("report.html", _html_text), ("report.md", _markdown_text)):
-        environment = jinja2.Environment(
-            loader=jinja2.FileSystemLoader(_TEMPLATES),
-            finalize=as_text,
-            undefined=jinja2.StrictUndefined,
-            trim_blocks=True,
-            lstrip_blocks=True,
-        )
-        pages[name] = environment.get_template(f"{name}.j2").render(context)
+    pages = {
+        name: fill(f"{name}.j2", context) for name in ("report.html", "report.md", "summary.md")
+    }
+    pages["junit.xml"] = ci_formats.junit(summarised)
+    pages["results.sarif"] = ci_formats.sarif(summarised)
     return pages

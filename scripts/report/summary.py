@@ -7,9 +7,11 @@ from dataclasses import dataclass
 from typing import Literal, get_args
 
 from ctexp.harness.results import OBSERVERS, SECRETS, Cell, Claim, Finding, Kind, Results, Secret
+from ctexp.scripts.status import open_questions, unanswered
 
 # From worst to best. Several cells are shown as the worst of them.
 State = Literal["broken", "error", "inconclusive", "allowed", "accepted", "pass", "skipped"]
+Column = Secret | Literal["ops"]
 MEANINGS: dict[State, str] = {
     "pass": "nothing found",
     "accepted": "reviewed and accepted",
@@ -21,6 +23,13 @@ MEANINGS: dict[State, str] = {
 }
 
 
+_HOLDING = ("pass", "accepted", "allowed")
+
+
+def compiler_of(cell: Cell) -> str:
+    return f"{cell.build.cc} -{cell.build.opt}" if cell.build and cell.build.opt else ""
+
+
 def state_of(cells: Iterable[Cell]) -> State:
     def one(cell: Cell) -> State:
         if cell.breaks_claim or cell.verdict == "wrong":
@@ -30,6 +39,11 @@ def state_of(cells: Iterable[Cell]) -> State:
         return cell.verdict
 
     return min(map(one, cells), key=get_args(State).index, default="skipped")
+
+
+def severity(cell: Cell) -> int:
+    """0 is the worst."""
+    return get_args(State).index(state_of([cell]))
 
 
 @dataclass(frozen=True)
@@ -60,8 +74,8 @@ class Row:
     cells: list[Cell]
 
     def of(self, engine: str | None = None, secret: Secret | None = None) -> list[Cell]:
-        """Blinded cells are left out: they say nothing of the implementation alone."""
-        plain = (cell for cell in self.cells if cell.blinding is None)
+        """Blinded cells and the operation model's have places of their own, and are left out."""
+        plain = (cell for cell in self.cells if cell.blinding is None and cell.engine != "ops")
         return [cell for cell in plain if cell.secret == secret and engine in (None, cell.engine)]
 
     def claim(self, secret: Secret) -> Claim | None:
@@ -76,17 +90,20 @@ class Row:
             return Outcome("broken", "WRONG")
         failed = [cell for cell in self.of("bench") if cell.verdict == "error"]
         state = state_of(self.of("check") + self.of("rsa") + failed)
-        return Outcome(state, "not run" if state == "skipped" else state)
+        return Outcome(state, {"skipped": "not run", "broken": "REGRESSED"}.get(state, state))
 
-    def leakage(self, secret: Secret) -> Outcome:
-        cells = self.of(secret=secret)
+    def leakage(self, column: Column) -> Outcome:
+        modelled = [cell for cell in self.cells if cell.engine == "ops"]
+        cells = modelled if column == "ops" else self.of(secret=column)
         state = state_of(cells)
         kinds = {f.kind for cell in cells for f in cell.findings if not f.accepted}
         if kinds & set(OBSERVERS[1:]):
             kinds.discard("address")  # trace has said how coarse
         found = ", ".join(kind for kind in get_args(Kind) if kind in kinds)
         if state == "broken":
-            return Outcome(state, f"BREAKS CLAIM: {found}" if found else "WRONG")
+            if any(f.breaks_claim for cell in cells for f in cell.findings):
+                return Outcome(state, f"BREAKS CLAIM: {found}")
+            return Outcome(state, "REGRESSED" if any(c.regressions for c in cells) else "WRONG")
         if state in ("error", "inconclusive"):
             return Outcome(state, f"{state}; {found}" if found else state)
         text = {"allowed": found, "accepted": "accepted only", "pass": "none found"}
@@ -114,10 +131,17 @@ class Summary:
     def __init__(self, results: Results) -> None:
         self.results = results
         cells = results.cells
-        self.sizes = sorted({c.bits for c in cells if c.engine == "bench" and c.bits and c.ticks})
-        self.rsa_sizes = sorted({cell.bits for cell in cells if cell.per_second and cell.bits})
-        self.secrets = [secret for secret in SECRETS if any(c.secret == secret for c in cells)]
-        self.leak_engines = list(dict.fromkeys(cell.engine for cell in cells if cell.secret))
+        # Times from different hosts never share a ranking or a figure: see `by_host`.
+        self.several_hosts = len({cell.host for cell in cells if cell.ticks}) > 1
+        timed = [] if self.several_hosts else [cell for cell in cells if cell.ticks]
+        self.sizes = sorted({cell.bits or 0 for cell in timed if cell.engine == "bench"})
+        self.rsa_sizes = sorted({cell.bits or 0 for cell in timed if cell.engine == "rsa"})
+        leaks = [cell for cell in cells if cell.secret and cell.engine != "ops"]
+        self.secrets = [secret for secret in SECRETS if any(c.secret == secret for c in leaks)]
+        self.leak_engines = list(dict.fromkeys(cell.engine for cell in leaks))
+        self.columns: list[Column] = [*self.secrets]
+        if any(cell.engine == "ops" for cell in cells):
+            self.columns.append("ops")
         self.reference = next(
             (c.speedup.reference for c in cells if c.speedup and c.engine == "bench"), None
         )
@@ -126,10 +150,7 @@ class Summary:
     def _rows(self) -> list[Row]:
         groups: defaultdict[tuple[str, str], list[Cell]] = defaultdict(list)
         for cell in self.results.cells:
-            build = cell.build
-            groups[cell.impl, f"{build.cc} -{build.opt}" if build and build.opt else ""].append(
-                cell
-            )
+            groups[cell.impl, compiler_of(cell)].append(cell)
         names = [impl for impl, _ in groups]
         described = self.results.impls
         return [
@@ -146,6 +167,35 @@ class Summary:
         """Fastest first, at the smallest size."""
         speeds = (row.speed(bits) for bits in self.sizes)
         return [cell.ticks if cell and cell.ticks else math.inf for cell in speeds]
+
+    def by_host(self) -> list[tuple[str, "Summary"]]:
+        """For merged runs, the times of each host on their own, with a heading."""
+        parts = []
+        for index, host in enumerate((self.results.hosts or ()) if self.several_hosts else ()):
+            if timed := [c for c in self.results.cells if c.ticks and c.host == index]:
+                part = Summary(self.results.model_copy(update={"cells": timed}))
+                parts.append((f"Host {index + 1}: {host.cpu}", part))
+        return parts
+
+    def compiler_grid(self) -> tuple[list[str], list[tuple[str, str, list[Outcome]]]]:
+        """The levels, then for each implementation and compiler its outcome at each level."""
+        grid: defaultdict[tuple[str, str], defaultdict[str, list[Cell]]]
+        grid = defaultdict(lambda: defaultdict(list))
+        for cell in self.results.cells:
+            if cell.build and cell.build.opt:
+                grid[cell.impl, cell.build.cc][cell.build.opt].append(cell)
+        if len(self.rows) == len({row.impl for row in self.rows}):
+            return [], []
+        levels = sorted({level for by_level in grid.values() for level in by_level})
+
+        def outcome(cells: list[Cell]) -> Outcome:
+            state = state_of(cells)
+            broken = sorted({f.kind for cell in cells for f in cell.findings if f.breaks_claim})
+            words = {"broken": ", ".join(broken) or "BROKEN", "skipped": "not run"}
+            return Outcome(state, words.get(state, "holds" if state in _HOLDING else state))
+
+        rows = [(*key, [outcome(cells[level]) for level in levels]) for key, cells in grid.items()]
+        return levels, rows
 
     def exposures(self) -> list[tuple[Row, Cell, Cell]]:
         """Each build's bench and exponent-trace cells, at the smallest size that has both."""
@@ -170,7 +220,8 @@ class Summary:
         """Operations a second by size: the reference, then each build with its speed over it."""
         reference: dict[str, dict[int | None, str]] = {}
         ours: dict[str, dict[int | None, str]] = {}
-        for row, cell in self.with_rows([cell for cell in self.results.cells if cell.per_second]):
+        timed = [cell for cell in self.results.cells if cell.per_second and self.rsa_sizes]
+        for row, cell in self.with_rows(timed):
             assert cell.per_second is not None
             text = f"{cell.per_second:,.0f}"
             if cell.speedup:
@@ -209,39 +260,55 @@ class Summary:
         )
 
     def skipped(self) -> dict[str, str]:
-        """What did not run, by reason. Cells that a failed check stopped are not news."""
+        """What did not run, by reason. A failed check, or code outside the model, is no news."""
         groups: defaultdict[str, dict[str, None]] = defaultdict(dict)
         for row in self.rows:
             for cell in row.cells:
-                if cell.verdict == "skipped" and cell.skip_cause != "failed":
+                expected = cell.skip_cause == "failed" or (cell.engine, cell.skip_cause) == (
+                    "ops",
+                    "size",
+                )
+                if cell.verdict == "skipped" and not expected:
                     subject = cell.engine if cell.skip_cause == "tool" else row.label
                     groups[cell.reason or ""][subject] = None
         return {reason: ", ".join(subjects) for reason, subjects in groups.items()}
 
+    def remarks(self) -> list[str]:
+        """What a reader must know about the run as a whole."""
+        run, gate = self.results.run, self.results.gate
+        remarks = open_questions(self.results)
+        if run.shards and len(run.shards) == 1 and not self.results.missing:
+            remarks.append(f"This is shard {run.shards[0]} of {run.shard_count}.")
+        if gate:
+            remarks += [f"{gate.compared} cells were compared with {gate.baseline}.", *gate.notes]
+        return remarks
+
     def headline(self) -> Outcome:
         cells = self.results.cells
-        broken = len({id(row) for row, cell in self.problems() if cell.breaks_claim})
-        if broken:
-            verb = "is wrong or breaks" if broken == 1 else "are wrong or break"
-            return Outcome("broken", f"{broken} of {len(self.rows)} {verb} a claim.")
-        if self.problems():
-            count = f"{len(self.problems())} of {len(cells)} cells"
+        if broken := len({id(row) for row, cell in self.problems() if cell.breaks_claim}):
+            what = "a wrong result, a broken claim or a regression"
+            return Outcome("broken", f"Failed: {broken} of {len(self.rows)} builds with {what}.")
+        if open_questions(self.results):
+            return Outcome("inconclusive", "No claim was broken, but the results are incomplete.")
+        if left_open := unanswered(self.results):
+            engines = ", ".join(sorted({cell.engine for cell in left_open}))
+            count = f"{len(left_open)} of {len(cells)} cells ({engines})"
             return Outcome("inconclusive", f"No claim was broken, but {count} gave no answer.")
-        skipped = sum(cell.verdict == "skipped" for cell in cells)
-        if skipped == len(cells):
-            return Outcome("inconclusive", "Nothing could be examined.")
-        text = f"No wrong result and no broken claim in {len(cells) - skipped} cells."
-        return Outcome("pass", f"{text} {skipped} more did not run." if skipped else text)
+        silent = sum(cell.verdict in ("skipped", "inconclusive") for cell in cells)
+        text = f"No wrong result and no broken claim in {len(cells) - silent} cells."
+        return Outcome("pass", f"{text} {silent} more gave no verdict." if silent else text)
 
 
 def describe_problem(row: Row, cell: Cell) -> str:
-    build = f" with {cell.build.cc} -{cell.build.opt}" if cell.build and cell.build.opt else ""
+    build = f" with {compiler_of(cell)}" if compiler_of(cell) else ""
     where = f"{build} at {cell.bits} bits" + (f", {cell.blinding} blinded" if cell.blinding else "")
     if cell.verdict == "wrong":
         return f"{row.impl} is wrong{where}"
-    if cell.breaks_claim:
-        return f"{row.impl} breaks its claim ({cell.secret}: {cell.claim}){where}"
+    if any(found.breaks_claim for found in cell.findings):
+        return f"{row.impl} breaks its claim ({cell.secret}: {cell.claim or 'ops'}){where}"
     secret = f" ({cell.secret})" if cell.secret else ""
+    if cell.breaks_claim:
+        return f"{row.impl} is worse than the baseline in {cell.engine}{secret}{where}"
     return f"{row.impl} has no answer from {cell.engine}{secret}{where}"
 
 

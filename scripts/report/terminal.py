@@ -1,6 +1,6 @@
 """Tables and messages for the terminal."""
 
-from collections.abc import Collection, Iterable
+from collections.abc import Iterable
 from pathlib import Path
 
 from rich import box
@@ -23,9 +23,8 @@ from ctexp.scripts.report.summary import (
     location,
     state_of,
 )
-from ctexp.scripts.status import unanswered
 
-_STYLES: dict[State, str] = {
+STYLES: dict[State, str] = {
     "broken": "bold red",
     "error": "bold magenta",
     "inconclusive": "magenta",
@@ -49,30 +48,30 @@ def new_table(title: str, left: Iterable[str], right: Iterable[str] = ()) -> Tab
         min_width=min(len(title), 78),
     )
     for heading in left:
-        table.add_column(heading, overflow="fold")
+        table.add_column(plain(heading), overflow="fold")
     for heading in right:
-        table.add_column(heading, justify="right", overflow="fold")
+        table.add_column(plain(heading), justify="right", overflow="fold")
     return table
 
 
 def _styled(outcome: Outcome) -> Text:
-    return plain(outcome.text, _STYLES[outcome.state])
+    return plain(outcome.text, STYLES[outcome.state])
 
 
-def _speed_table(summary: Summary) -> Table:
+def _speed_table(summary: Summary, host: str = "") -> Table:
     ratio = f", and speed over {summary.reference}" if summary.reference else ""
     sizes = [f"{bits} bits" for bits in summary.sizes]
-    table = new_table(f"TSC ticks per exponentiation{ratio}", ["implementation"], sizes)
-    for row in summary.rows:
+    table = new_table(f"{host}TSC ticks per exponentiation{ratio}", ["implementation"], sizes)
+    for row in summary.rows if summary.sizes else ():
         table.add_row(plain(row.label), *(describe_speed(row.speed(b)) for b in summary.sizes))
     return table
 
 
 def _verdict_table(summary: Summary) -> Table:
     title = "Results, and leaks by secret" if summary.secrets else "Results"
-    table = new_table(title, ["implementation", "check", *summary.secrets])
+    table = new_table(title, ["implementation", "check", *summary.columns])
     for row in summary.rows:
-        outcomes = [row.correctness(), *map(row.leakage, summary.secrets)]
+        outcomes = [row.correctness(), *map(row.leakage, summary.columns)]
         table.add_row(plain(row.label), *map(_styled, outcomes))
     return table
 
@@ -86,9 +85,9 @@ def _exposure_table(summary: Summary) -> Table:
     return table
 
 
-def _rsa_table(summary: Summary) -> Table:
+def _rsa_table(summary: Summary, host: str = "") -> Table:
     sizes = [f"RSA-{bits}" for bits in summary.rsa_sizes]
-    table = new_table("Private-key operations a second", ["implementation"], sizes)
+    table = new_table(f"{host}Private-key operations a second", ["implementation"], sizes)
     for label, texts in summary.rsa_rows():
         table.add_row(plain(label), *texts)
     return table
@@ -102,9 +101,18 @@ def _blinding_table(summary: Summary) -> Table:
     return table
 
 
+def _compiler_table(summary: Summary) -> Table:
+    levels, rows = summary.compiler_grid()
+    table = new_table("Claims by compiler", ["implementation", "compiler", *levels])
+    for impl, compiler, outcomes in rows:
+        table.add_row(plain(impl), plain(compiler), *map(_styled, outcomes))
+    return table
+
+
 def _problem_lines(row: Row, cell: Cell) -> Iterable[Text]:
-    yield plain(describe_problem(row, cell), _STYLES["broken" if cell.breaks_claim else "error"])
-    sites = [found for found in cell.findings if found.breaks_claim and found.kind != "timing"]
+    yield plain(describe_problem(row, cell), STYLES["broken" if cell.breaks_claim else "error"])
+    yield from (plain(f"  {text}") for text in cell.regressions or ())
+    sites = [f for f in cell.findings if (f.breaks_claim or f.new) and f.kind != "timing"]
     if not sites:
         yield plain(f"  {cell.reason}")
     for found in sites[:_SHOWN_FINDINGS]:
@@ -116,7 +124,7 @@ def _problem_lines(row: Row, cell: Cell) -> Iterable[Text]:
         yield plain(f"  again:  {cell.again}", "dim")
 
 
-def _closing_lines(summary: Summary, named_engines: Collection[str]) -> Iterable[Text]:
+def _closing_lines(summary: Summary) -> Iterable[Text]:
     for file in summary.results.vectors:
         names = ", ".join(f"{name} ({why})" for name, why in file.outside_abi.items())
         outside = f"{len(file.outside_abi)} outside the ABI" + (f": {names}" if names else "")
@@ -128,18 +136,20 @@ def _closing_lines(summary: Summary, named_engines: Collection[str]) -> Iterable
         yield from _problem_lines(row, cell)
     if len(problems) > _SHOWN_PROBLEMS:
         yield plain(f"The report lists {len(problems) - _SHOWN_PROBLEMS} more.")
+    yield from map(plain, summary.remarks())
     yield _styled(summary.headline())
-    if not problems and (missing := unanswered(summary.results.cells, named_engines)):
-        engines = ", ".join(sorted({cell.engine for cell in missing}))
-        yield plain(f"No answer where {engines} could not run.", _STYLES["error"])
 
 
-def show(results: Results, folder: Path, named_engines: Collection[str] = ()) -> None:
+def show(results: Results, folder: Path) -> None:
     summary, out = Summary(results), console()
-    for make in (_speed_table, _rsa_table, _verdict_table, _exposure_table, _blinding_table):
-        if (make is not _speed_table or summary.sizes) and (table := make(summary)).rows:
+    hosts = [(f"{heading}. ", part) for heading, part in summary.by_host()] or [("", summary)]
+    tables = [make(part, host) for host, part in hosts for make in (_speed_table, _rsa_table)]
+    grid = _compiler_table(summary)
+    tables += [grid if grid.rows else _verdict_table(summary), _exposure_table(summary)]
+    for table in [*tables, _blinding_table(summary)]:
+        if table.rows:
             out.print(table)
-    for line in _closing_lines(summary, named_engines):
+    for line in _closing_lines(summary):
         out.print(line, soft_wrap=True)
     out.print(plain(f"Report: {folder / 'report.html'}"), soft_wrap=True)
 
@@ -159,7 +169,7 @@ def show_analysis(cell: Cell) -> None:
     out.print(table)
     for note in cell.notes:
         out.print(plain(note), soft_wrap=True)
-    out.print(plain(f"{cell.verdict}: {cell.reason}", _STYLES[state_of([cell])]), soft_wrap=True)
+    out.print(plain(f"{cell.verdict}: {cell.reason}", STYLES[state_of([cell])]), soft_wrap=True)
 
 
 def show_implementations(impls: Iterable[Implementation]) -> None:

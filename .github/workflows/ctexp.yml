@@ -1,0 +1,66 @@
+name: ctexp
+
+on:
+  push:
+    branches: [main]
+  pull_request:
+
+permissions:
+  contents: read
+
+jobs:
+  test:
+    runs-on: ubuntu-latest
+    container: debian:bookworm
+    steps:
+      - run: apt-get update && apt-get install -y git make
+      - uses: actions/checkout@v4
+      - run: make lint test
+
+  gate:
+    runs-on: ubuntu-latest
+    container: debian:bookworm
+    strategy:
+      fail-fast: false
+      matrix:
+        shard: [1, 2, 3]
+    steps:
+      - run: apt-get update && apt-get install -y git make
+      - uses: actions/checkout@v4
+      - run: make ci ARGS="--shard ${{ matrix.shard }}/${{ strategy.job-total }}"
+      - if: ${{ !cancelled() }}
+        uses: actions/upload-artifact@v4
+        with:
+          name: shard-${{ matrix.shard }}
+          path: results/ci
+
+  report:
+    needs: gate
+    if: ${{ !cancelled() }}
+    runs-on: ubuntu-latest
+    container: debian:bookworm
+    permissions:
+      contents: read
+      security-events: write
+    steps:
+      - run: apt-get update && apt-get install -y git make
+      - uses: actions/checkout@v4
+      - uses: actions/download-artifact@v4
+        with:
+          pattern: shard-*
+          path: shards
+      - run: make setup
+      # This fails if a shard failed or is missing.
+      - run: .venv/bin/ctexp report shards/* --out results/ci
+      - if: ${{ !cancelled() }}
+        run: cat results/ci/summary.md >> "$GITHUB_STEP_SUMMARY"
+      - if: ${{ !cancelled() }}
+        uses: actions/upload-artifact@v4
+        with:
+          name: report
+          path: results/ci
+      - if: ${{ !cancelled() }}
+        uses: github/codeql-action/upload-sarif@v4
+        continue-on-error: true # Code scanning may be off in a private repository.
+        with:
+          sarif_file: results/ci/results.sarif

@@ -1,0 +1,25 @@
+# Every compiler, tool and optional library that ctexp can use. Build it from the repository's root.
+ARG BASE=docker.io/library/debian:bookworm-slim
+FROM ${BASE}
+
+RUN apt-get update \
+    && DEBIAN_FRONTEND=noninteractive apt-get install -y --no-install-recommends \
+        ca-certificates python3 python3-venv make pkg-config \
+        gcc g++ libc6-dev binutils clang clang-14 clang-19 rustc \
+        valgrind linux-perf bochs bochsbios vgabios bochs-term \
+        libssl-dev libgmp-dev libmbedtls-dev libbearssl-dev libgcrypt20-dev libtommath-dev \
+    && rm -rf /var/lib/apt/lists/*
+
+COPY . /usr/src/ctexp
+RUN python3 -m venv /opt/ctexp \
+    && /opt/ctexp/bin/pip install --no-cache-dir \
+        --constraint /usr/src/ctexp/requirements.lock /usr/src/ctexp \
+    && useradd --create-home --uid 1000 ctexp \
+    && install -d -o ctexp -g ctexp /work
+
+# The caches are in /tmp so that any --user can write them.
+ENV PATH=/opt/ctexp/bin:$PATH CTEXP_CACHE=/tmp/ctexp-cache MPLCONFIGDIR=/tmp/matplotlib
+USER ctexp
+WORKDIR /work
+ENTRYPOINT ["ctexp"]
+CMD ["eval"]

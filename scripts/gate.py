@@ -1,0 +1,145 @@
+"""Holds a run against a baseline: what got worse, and what could not be compared."""
+
+from collections import defaultdict
+from collections.abc import Iterator
+from typing import get_args
+
+from ctexp.harness.results import OBSERVERS, Cell, Claim, Finding, Gate, Results
+
+DETERMINISTIC = ("check", "ctgrind", "trace", "ops", "emulator")
+
+_ADDRESS_KINDS = OBSERVERS[1:]  # coarsest first
+_BULKY = {"witness", "picture", "stack", "new"}
+_SAMPLING_SLACK = 0.35  # of the secret's bits, where two counts come from different flips
+
+
+def _is_known(finding: Finding, earlier: list[Finding]) -> bool:
+    """Matches by function and kind, so moved lines change nothing. A finer address is no worse."""
+    covering = {finding.kind}
+    if finding.kind in _ADDRESS_KINDS:
+        covering = set(_ADDRESS_KINDS[: _ADDRESS_KINDS.index(finding.kind) + 1])
+    return any(old.function == finding.function and old.kind in covering for old in earlier)
+
+
+def _new_findings(old: Cell, new: Cell) -> Iterator[str]:
+    if old.verdict not in ("pass", "leak"):
+        return
+    fresh = [found for found in new.findings if not _is_known(found, old.findings)]
+    for found in fresh:
+        found.new = True
+    for kind, function in dict.fromkeys((found.kind, found.function) for found in fresh):
+        finer = any(f.function == function and f.kind in _ADDRESS_KINDS for f in old.findings)
+        change = "coarser" if finer and kind in _ADDRESS_KINDS else "new"
+        yield f"A {change} finding: {kind} in {function}."
+
+
+def _more_exposed(old: Cell, new: Cell, same_seed: bool) -> Iterator[str]:
+    if old.exposed_bits and new.exposed_bits and old.exposure and new.exposure:
+        same_flips = same_seed and old.exposure == new.exposure
+        for observer in OBSERVERS:
+            before, after = old.exposed_bits.get(observer, 0), new.exposed_bits.get(observer, 0)
+            # Another random secret gives another count, so only a clear rise means anything.
+            clean = before == 0 and old.exposure.exact and not old.findings
+            slack = 0 if same_flips or clean else _SAMPLING_SLACK * new.exposure.secret_bits
+            if after > before + slack:
+                yield f"{after} bits are exposed to a {observer} observer, up from {before}."
+    if old.ops and new.ops and same_seed:
+        for kind, after in new.ops.revealed_bits.items():
+            if after > (before := old.ops.revealed_bits.get(kind, 0)):
+                yield f"{after} bits are revealed by {kind}, up from {before}."
+
+
+def _weaker_claims(old: Cell, new: Cell) -> Iterator[str]:
+    order = get_args(Claim)
+    if old.claim and new.claim and order.index(new.claim) > order.index(old.claim):
+        yield f"The claim for the {new.secret} is weaker: {new.claim}, not {old.claim}."
+    if old.ops and new.ops:
+        for kind, claimed in old.ops.claims.items():
+            if claimed and not new.ops.claims.get(kind):
+                yield f"The claim to have no {kind} leak is gone."
+
+
+def _slower(old: Cell, new: Cell, threshold: float) -> Iterator[str]:
+    """Both intervals must clear the threshold, so noise on either side cannot fail a run."""
+    before, after = old.speedup, new.speedup
+    if not (before and after and before.reference == after.reference):
+        return
+    if after.interval[1] * (1 + threshold) < before.interval[0]:
+        yield (
+            f"It takes {before.ratio / after.ratio - 1:.0%} longer: {after.ratio:.2f}× the speed of"
+            f" {after.reference}, down from {before.ratio:.2f}×."
+        )
+
+
+def _partners(baseline: Results, results: Results) -> Iterator[tuple[Cell, Cell]]:
+    """Pairs cells of the same compiler and level, or else with the baseline's only build."""
+    candidates: defaultdict[object, list[Cell]] = defaultdict(list)
+    for old in baseline.cells:
+        candidates[old.place].append(old)
+    for new in results.cells:
+        olds = candidates[new.place]
+        for old in olds if len(olds) == 1 else [each for each in olds if each.key == new.key][:1]:
+            yield old, new
+
+
+def _weaker_manifests(baseline: Results, results: Results) -> None:
+    """A claim counts even if no cell of this run tests its secret."""
+    order = get_args(Claim)
+    for name, info in results.impls.items():
+        cells = [cell for cell in results.cells if cell.impl == name]
+        earlier = baseline.impls[name].claims if name in baseline.impls and cells else {}
+        for secret, old in earlier.items():
+            new = info.claims.get(secret, "none")
+            text = f"The claim for the {secret} is weaker: {new}, not {old}."
+            said = any(text in (cell.regressions or ()) for cell in cells)
+            if order.index(new) > order.index(old) and not said:
+                cells[0].regressions = [*(cells[0].regressions or ()), text]
+
+
+def hold_against(
+    baseline: Results, results: Results, name: str, threshold: float, whole: bool
+) -> None:
+    """Marks the cells that regressed, and sets `results.gate`.
+
+    `whole` says that the run did not choose its implementations, so none should have gone.
+    """
+    gate = Gate(baseline=name, compared=0, lost=[], notes=[])
+    same_seed = baseline.run.seed == results.run.seed
+    for old, new in _partners(baseline, results):
+        gate.compared += 1
+        found = [*_weaker_claims(old, new), *_new_findings(old, new)]
+        found += _more_exposed(old, new, same_seed)
+        if baseline.host_of(old).cpu == results.host_of(new).cpu:
+            found += _slower(old, new, threshold)
+        elif old.speedup and not gate.notes:
+            gate.notes.append(f"Speed is not compared: the baseline's CPU is {baseline.host.cpu}.")
+        new.regressions = found or None
+        ran_before = old.engine in DETERMINISTIC and old.verdict in ("pass", "leak")
+        if ran_before and new.verdict == "skipped" and new.skip_cause not in ("cpu", "failed"):
+            gate.lost.append(f"{new.impl}, {new.engine} at {new.bits} bits: {new.reason}")
+    _weaker_manifests(baseline, results)
+    for cell in results.cells:
+        cell.breaks_claim |= bool(cell.regressions)
+    if whole:
+        gone = sorted({cell.impl for cell in baseline.cells} - set(results.impls))
+        gate.lost += [f"{impl}: it is not in this run." for impl in gone]
+    if results.cells and not gate.compared:
+        gate.lost.append("Everything: no cell of this run is in the baseline.")
+    gate.lost = list(dict.fromkeys(gate.lost))
+    results.gate = gate
+
+
+def slimmed(results: Results) -> Results:
+    """A copy with what the gate reads and a reviewer of its diff wants, without the plots' data."""
+    baseline = results.model_copy(deep=True, update={"gate": None})
+    for cell in baseline.cells:
+        cell.comparisons = cell.samples_file = cell.counters = cell.regressions = None
+        cell.breaks_claim = cell.verdict == "wrong" or any(f.breaks_claim for f in cell.findings)
+        sites = {(found.function, found.kind): found for found in reversed(cell.findings)}
+        cell.findings = [
+            Finding(**found.model_dump(include={*Finding.model_fields} - _BULKY))
+            for found in reversed(sites.values())
+        ]
+        if cell.ops:
+            cell.ops.sequences, cell.ops.harmless = [], []
+    return baseline

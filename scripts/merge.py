@@ -1,0 +1,77 @@
+"""Joins stored runs or shards into one set of results."""
+
+from collections.abc import Sequence
+from pathlib import Path
+
+from ctexp.harness.errors import InputError
+from ctexp.harness.results import Cell, Gate, Results, load_results
+from ctexp.scripts import journal
+from ctexp.scripts.output import sample_files
+from ctexp.scripts.report.summary import severity
+
+
+def load_run(path: Path) -> tuple[Results, dict[str, bytes]]:
+    """Takes a folder, a results file or a journal. Returns the results and their samples."""
+    if path.is_dir() and not (path / "results.json").exists() and (path / journal.NAME).exists():
+        path /= journal.NAME
+    if path.name == journal.NAME:
+        results, answers = journal.read(path)
+        results.cells = [answer.cell for answer in answers]
+        results.missing = [f"the rest of the interrupted run in {path.parent}"]
+        files = {name: data for answer in answers for name, data in answer.files.items()}
+        return results, {name: files[name] for name in sample_files(results.cells) if name in files}
+    results, folder = load_results(path), path if path.is_dir() else path.parent
+    stored = [name for name in sample_files(results.cells) if (folder / name).is_file()]
+    return results, {name: (folder / name).read_bytes() for name in stored}
+
+
+def _join_shards(runs: Sequence[Results], merged: Results) -> None:
+    sharded = [run.run for run in runs if run.run.shards]
+    if len({(run.plan, run.shard_count) for run in sharded}) > 1:
+        raise InputError("These shards come from different commands, so they do not add up.")
+    if sharded:
+        merged.run.plan, merged.run.shard_count = sharded[0].plan, sharded[0].shard_count
+        merged.run.shards = sorted({index for run in sharded for index in run.shards or ()})
+        count = merged.run.shard_count or 0
+        absent = sorted(set(range(1, count + 1)) - set(merged.run.shards))
+        merged.missing = [*(merged.missing or ()), *(f"shard {i}/{count}" for i in absent)] or None
+
+
+def _join_gates(runs: Sequence[Results]) -> Gate | None:
+    gates = [run.gate for run in runs if run.gate]
+    if not gates:
+        return None
+    return Gate(
+        baseline=gates[0].baseline,
+        compared=sum(gate.compared for gate in gates),
+        lost=list(dict.fromkeys(text for gate in gates for text in gate.lost)),
+        notes=list(dict.fromkeys(text for gate in gates for text in gate.notes)),
+    )
+
+
+def merge(loaded: Sequence[tuple[Results, dict[str, bytes]]]) -> tuple[Results, dict[str, bytes]]:
+    """Of two answers to one question the worse is kept, so that merging hides nothing."""
+    runs = [results for results, _ in loaded]
+    if len(runs) == 1 and not runs[0].run.shards:
+        return loaded[0]
+    merged = runs[0].model_copy(deep=True)
+    hosts = [host for run in runs for host in run.hosts or [run.host]]
+    hosts = [host for index, host in enumerate(hosts) if host not in hosts[:index]]
+    cells: dict[object, Cell] = {}
+    files: dict[str, bytes] = {}
+    for run, samples in loaded:
+        for original in run.cells:
+            cell = original.model_copy(update={"host": hosts.index(run.host_of(original))})
+            key = (cell.key, cell.host if cell.ticks else None)  # each host keeps its own times
+            if key not in cells or severity(cell) <= severity(cells[key]):
+                cells[key] = cell
+                files |= {name: samples[name] for name in sample_files([cell]) if name in samples}
+        merged.impls |= run.impls
+        merged.vectors += [file for file in run.vectors if file not in merged.vectors]
+    merged.hosts, merged.cells, merged.gate = hosts, list(cells.values()), _join_gates(runs)
+    earlier = [text for run in runs for text in run.missing or ()]
+    merged.missing = [text for text in earlier if not text.startswith("shard ")] or None
+    merged.run.seconds = sum(run.run.seconds for run in runs)
+    merged.run.named_engines = sorted({name for run in runs for name in run.run.named_engines})
+    _join_shards(runs, merged)
+    return merged, files

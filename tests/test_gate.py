@@ -1,0 +1,153 @@
+"""The gate: real regressions fail it, and harmless changes do not."""
+
+import json
+import shutil
+import sqlite3
+from importlib.metadata import distribution
+from xml.etree import ElementTree
+
+import jsonschema
+import pytest
+from conftest import REPOSITORY
+
+from ctexp.harness.results import Results, load_results
+from ctexp.scripts import gate
+from ctexp.scripts.status import status_of
+
+
+def run_of(cpu="A", seed=1, claim="none", **changes):
+    cell = {"impl": "x", "bits": 512, "engine": "trace", "secret": "exponent", "claim": claim}
+    cell |= {"build": {"cc": "gcc", "flags": [], "sha256": "0", "opt": "O2"}, "verdict": "pass"}
+    other = cell | {"engine": "check", "secret": None, "claim": None}
+    whole = {"schema": 1, "host": {"cpu": cpu}, "run": {"seed": seed}}
+    whole["impls"] = {"x": {"claims": {"exponent": claim}}}
+    return Results.model_validate(whole | {"cells": [cell | changes, other]})
+
+
+def leak(kind, function="f", line=1, **more):
+    return {
+        "verdict": "leak",
+        "findings": [{"kind": kind, "function": function, "line": line}],
+    } | more
+
+
+def exposing(bank, **more):
+    exposure = {"secret_bits": 512, "flipped": 512, "exact": True, "exponent_bits": 512}
+    return leak("bank", exposed_bits={"bank": bank}, exposure=exposure, **more)
+
+
+def timed(low, high, **more):
+    speedup = {"reference": "openssl", "ratio": (low + high) / 2, "interval": [low, high]}
+    return {"engine": "bench", "speedup": speedup} | more
+
+
+def skipped(cause):
+    return {"verdict": "skipped", "skip_cause": cause}
+
+
+DUDECT = {"engine": "dudect"}
+CHANGES = {
+    "nothing": (leak("bank"), leak("bank"), 0),
+    "a moved line": (leak("bank"), leak("bank", line=99), 0),
+    "a finer address": (leak("line"), leak("bank"), 0),
+    "a leak that is gone": (leak("bank"), {}, 0),
+    "a coarser address": (leak("bank"), leak("line"), 1),
+    "another function": (leak("bank"), leak("bank", "g"), 1),
+    "another kind": (leak("branch"), leak("div"), 1),
+    "a first finding": ({}, leak("byte"), 1),
+    "a weaker claim": ({"claim": "cache-line"}, {"claim": "control-flow"}, 1),
+    "a weaker claim, untested": ({"claim": "cache-line"}, {"engine": "bench"}, 1),
+    "a stronger claim": ({}, {"claim": "cache-line"}, 0),
+    "one more exposed bit": (exposing(306), exposing(307), 1),
+    "the same with other inputs": (exposing(306), exposing(307, seed=2), 0),
+    "many more with other inputs": (exposing(306), exposing(512, seed=2), 1),
+    "fewer exposed bits": (exposing(306), exposing(300), 0),
+    "a timing leak": (DUDECT, leak("timing", **DUDECT), 1),
+    "a noisy host": (
+        DUDECT | {"claim": "constant-time"},
+        DUDECT | {"claim": "constant-time", "verdict": "inconclusive"},
+        0,
+    ),
+    "slower": (timed(1.0, 1.02), timed(0.85, 0.87), 1),
+    "slightly slower": (timed(1.0, 1.02), timed(0.93, 0.95), 0),
+    "perhaps slower": (timed(1.0, 1.02), timed(0.6, 0.95), 0),
+    "slower on another CPU": (timed(1.0, 1.02), timed(0.5, 0.5, cpu="B"), 0),
+    "Valgrind is gone": ({}, skipped("tool"), 3),
+    "the size is declined": ({}, skipped("size"), 3),
+    "the CPU cannot run it": ({}, skipped("cpu"), 0),
+}
+
+
+@pytest.mark.parametrize(("before", "after", "status"), CHANGES.values(), ids=CHANGES)
+def test_what_a_change_does_to_the_status(before, after, status):
+    results = run_of(**after)
+    gate.hold_against(gate.slimmed(run_of(**before)), results, "baseline", 0.1, whole=True)
+    assert status_of(results) == status
+
+
+def test_a_baseline_of_other_code_is_no_success():
+    results = run_of()
+    for cell in results.cells:
+        cell.bits = 1024
+    gate.hold_against(run_of(), results, "baseline", 0.1, whole=False)
+    assert status_of(results) == 3
+
+
+def sarif_schema():
+    """SchemaStore's copy, read from the responses that its package ships."""
+    cache = distribution("schemastore").locate_file("schemastore/cache.sqlite")
+    query = "SELECT value FROM responses WHERE instr(value, ?)"
+    with sqlite3.connect(f"file:{cache}?immutable=1", uri=True) as database:
+        rows = database.execute(query, [b"https://json.schemastore.org/sarif-2.1.0.json"])
+        (stored,) = (value for (value,) in rows if b"physicalLocation" in value)
+    text = stored.decode(errors="replace")
+    return json.JSONDecoder().raw_decode(text, text.rindex("{", 0, text.index('"$schema"')))[0]
+
+
+def test_a_leak_put_into_a_real_implementation_fails_the_gate(ctexp, tmp_path):
+    folder = tmp_path / "my <table> & {0}"
+    shutil.copytree(REPOSITORY / "impls/scatter-dword-w4", folder)
+    options = ["eval", folder, "--engines", "check,trace", "--secrets", "exponent", "--bits", "128"]
+    assert ctexp(*options).status == 0
+    assert ctexp("baseline", "results/latest").status == 0
+    baseline = tmp_path / "results/baseline.json"
+    kept = baseline.read_bytes()
+    options += ["--baseline", baseline]
+
+    source = (folder / "impl.c").read_text()
+    (folder / "impl.c").write_text("\n\n" + source)
+    assert ctexp(*options).status == 0
+
+    planted = "static volatile char t[64]; t[exponent[0] & 63]++; window_modexp("
+    (folder / "impl.c").write_text(source.replace("window_modexp(", planted))
+    run = ctexp(*options)  # The claim allows it, so only the baseline objects.
+    assert run.status == 1
+    assert "worse than the baseline" in run.stdout
+    assert "finding: bank in modexp" in (run.out / "summary.md").read_text()
+    assert baseline.read_bytes() == kept
+
+    suites = ElementTree.parse(run.out / "junit.xml").getroot()
+    assert (suites.get("tests"), suites.get("failures")) == ("2", "1")
+    assert suites.find("testsuite").get("name") == folder.name
+    sarif = json.loads((run.out / "results.sarif").read_text())
+    jsonschema.validate(sarif, sarif_schema())
+    with pytest.raises(jsonschema.ValidationError):
+        jsonschema.validate(sarif | {"version": "2"}, sarif_schema())
+    error = next(r for r in sarif["runs"][0]["results"] if r["level"] == "error")
+    place = error["locations"][0]["physicalLocation"]
+    assert place["artifactLocation"]["uri"] == "my%20%3Ctable%3E%20%26%20%7B0%7D/impl.c"
+    assert "t[exponent[0] & 63]++" in place["region"]["snippet"]["text"]
+
+
+def test_a_baseline_is_neither_overwritten_nor_made_from_a_failure(ctexp, plant, tmp_path):
+    options = ["eval", plant(after="result[0] ^= 1;"), "--engines", "check", "--bits", "64"]
+    assert ctexp(*options).status == 1
+    assert ctexp("baseline", "results/latest").status == 1
+    assert not (tmp_path / "results/baseline.json").exists()
+    run = ctexp(*options, "--baseline", "results/latest/results.json")
+    assert (run.status, "overwrite its baseline" in run.stderr) == (2, True)
+
+
+@pytest.mark.parametrize("stored", ["baseline.json", "reference"])
+def test_the_committed_results_open(stored):
+    assert status_of(load_results(REPOSITORY / "results" / stored)) == 0
