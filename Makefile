@@ -7,18 +7,20 @@ DOCKER = docker
 # What a change here can break. Other libraries' findings vary with their versions.
 OURS = scatter-byte-w5 scatter-word-w5 scatter-dword-w4 masked-scan ladder \
        square-multiply-always half-split square-multiply
+FROM_PAPERS = gueron-alg2 gueron-alg3 two-step-folding window-w1 window-w6 hachez walter \
+              always-subtract ladder-cm didier didier-x4
 GATE = $(CTEXP) eval $(OURS) --profile quick --bits 512 --tolerance 1% --out results/ci
 
 eval: setup
 	$(CTEXP) eval $(ARGS)
 
 papers: setup
-	for paper in gueron hachez negre; do $(CTEXP) paper $$paper $(ARGS) || exit; done
+	for paper in gueron hachez didier negre; do $(CTEXP) paper $$paper $(ARGS) || exit; done
 
 # 192 bits is an odd number of limbs.
 matrix: setup
-	$(CTEXP) eval $(OURS) --cc gcc-12,clang-14,clang-19 --opt O0,O1,O2,O3,Os --bits 192,512 \
-		--engines check,ctgrind,trace $(ARGS)
+	$(CTEXP) eval $(OURS) $(FROM_PAPERS) --cc gcc-12,clang-14,clang-19 --opt O0,O1,O2,O3,Os \
+		--bits 192,512 --engines check,ctgrind,trace $(ARGS)
 
 ci: setup
 	$(GATE) --baseline results/baseline.json $(ARGS)

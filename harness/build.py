@@ -4,6 +4,7 @@ import dataclasses
 import re
 import shlex
 import shutil
+from concurrent.futures import ThreadPoolExecutor
 from dataclasses import dataclass
 from pathlib import Path
 
@@ -141,10 +142,13 @@ def _stand_ins(compiler: Compiler) -> Path:
 
 
 def _library_archive(target: Target) -> Path:
-    sources = sorted(LIBRARY.glob("*.c"))
-    sources += [generate(script, LIBRARY) for script in sorted(LIBRARY.glob("gen_*.py"))]
-    flags = target.library_flags + _INCLUDES
-    return archive("libctexp.a", [Compiler(target.cc).compile(s, flags).path for s in sources])
+    def compile_one(source: Path) -> Path:
+        source = generate(source, LIBRARY) if source.suffix == ".py" else source
+        return Compiler(target.cc).compile(source, target.library_flags + _INCLUDES).path
+
+    sources = sorted([*LIBRARY.glob("*.c"), *LIBRARY.glob("gen_*.py")])
+    with ThreadPoolExecutor(len(host.cores())) as pool:
+        return archive("libctexp.a", list(pool.map(compile_one, sources)))
 
 
 def _letters(feature: str) -> str:

@@ -49,7 +49,7 @@ def evaluate(
     impls: Annotated[list[str] | None, typer.Argument(help=f"{_IMPL_HELP} Default: all.")] = None,
     bits: Annotated[str | None, typer.Option(help="Modulus sizes, such as 512,1024.")] = None,
     engines: Annotated[
-        str | None, typer.Option(help="Such as check,trace. Default: all but rsa.")
+        str | None, typer.Option(help="Such as check,trace. Default: all but emulator and rsa.")
     ] = None,
     secrets: Annotated[str | None, typer.Option(help="Of exponent,base,modulus.")] = None,
     cc: Compilers = None,
@@ -278,7 +278,7 @@ def run_planted_controls() -> None:
 
 @app.command("paper")
 def reproduce_paper(
-    name: Annotated[str, typer.Argument(help="gueron, hachez or negre.")],
+    name: Annotated[str, typer.Argument(help="gueron, hachez, didier or negre.")],
     profile: Annotated[str, typer.Option(help="quick, standard or paper.")] = "standard",
     seed: Annotated[int, typer.Option(help="Chooses the inputs.")] = 0,
     out: Annotated[Path | None, typer.Option(help="Default: results/papers/NAME.")] = None,

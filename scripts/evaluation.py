@@ -5,7 +5,7 @@ import functools
 import hashlib
 import time
 from collections.abc import Callable, Iterator, Sequence
-from concurrent.futures import ThreadPoolExecutor
+from concurrent.futures import ThreadPoolExecutor, as_completed
 from datetime import UTC, datetime
 from importlib.metadata import version
 from typing import Protocol
@@ -25,9 +25,10 @@ from ctexp.leakage.ctgrind.engine import ctgrind
 from ctexp.leakage.dudect.blinding import dudect_blinded
 from ctexp.leakage.dudect.criteria import HARDWARE_FLOOR, Criteria
 from ctexp.leakage.dudect.engine import Budget, dudect
+from ctexp.leakage.emulator.engine import emulated
 from ctexp.leakage.ops.engine import ops
 from ctexp.leakage.trace.engine import trace
-from ctexp.scripts.request import ENGINES, Request
+from ctexp.scripts.request import Request
 
 REFERENCE = "openssl"
 
@@ -99,6 +100,7 @@ class Evaluation:
         self._started = datetime.now(UTC)
         self._vectors = load_vectors(request.vectors)
         plan = request.plan(self._vectors.suites)
+        self._order = {_key(question): position for position, question in enumerate(plan)}
         manifests = [target.impl.manifest for target in request.targets]
         options = (
             manifests,
@@ -107,7 +109,7 @@ class Evaluation:
             request.tolerance,
             self._vectors.files,
         )
-        self._plan_id = hashlib.sha256(repr([*map(_key, plan), options]).encode()).hexdigest()[:16]
+        self._plan_id = hashlib.sha256(repr([*self._order, options]).encode()).hexdigest()[:16]
         index, count = request.shard
         self._questions = plan[index - 1 :: count]
         self._builds: dict[Target, Build | Unavailable] = {}
@@ -145,23 +147,25 @@ class Evaluation:
                 "ctgrind": _under_valgrind(ctgrind),
                 "trace": _under_valgrind(functools.partial(trace, flips=flips)),
                 "ops": ops,
+                "emulator": emulated,
             }
-            for name, engine in deterministic.items():
-                runnable = self._runnable(name)
-                self._progress.start(name, len(runnable))
-                for answer in pool.map(functools.partial(self._ask, engine), runnable):
-                    self._record(answer)
+            stages = {
+                name: [pool.submit(self._ask, engine, asked) for asked in self._runnable(name)]
+                for name, engine in deterministic.items()
+            }
+            for name, futures in stages.items():
+                self._progress.start(name, len(futures))
+                for future in as_completed(futures):
+                    self._record(future.result())
         self._bench()
         self._rsa()
         self._dudect()
 
     def results(self, command: str) -> Results:
         impls = {target.impl.name: target.impl for target in self._request.targets}
-        order = list(impls)
-        cells = sorted(
-            (answer.cell for answer in self.answers),
-            key=lambda cell: (order.index(cell.impl), ENGINES.index(cell.engine), cell.bits),
-        )
+        cells = [answer.cell for answer in self.answers]
+        cells.sort(key=lambda cell: self._order.get(cell.key, -1))
+        cells.sort(key=lambda cell: list(impls).index(cell.impl))
         run = Run(
             version=version("ctexp"),
             started=self._started.isoformat(timespec="seconds"),

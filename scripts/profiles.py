@@ -30,6 +30,7 @@ _QUICK = Profile(
         "trace": (512,),
         "dudect": (512,),
         "ops": (512,),
+        "emulator": (1024,),
         "rsa": (1024, 2048, 3072, 4096),
     },
     bench=Effort(mean_seconds=0.03, interleaved_seconds=0.12),

@@ -18,7 +18,7 @@ from ctexp.leakage.dudect.criteria import Tolerance
 from ctexp.scripts.profiles import OVERVIEWS, PROFILES, Profile
 
 DEFAULT_ENGINES = ("check", "bench", "dudect", "ctgrind", "trace", "ops")
-ENGINES = (*DEFAULT_ENGINES, "rsa")
+ENGINES = (*DEFAULT_ENGINES, "emulator", "rsa")
 
 Name = TypeVar("Name", bound=str)
 

@@ -13,7 +13,7 @@ from typing import Literal
 
 import numpy as np
 from numpy.typing import NDArray
-from scipy import ndimage, signal
+from scipy import ndimage
 
 Floats = NDArray[np.float64]
 Looks = NDArray[np.intp]
@@ -22,7 +22,7 @@ Test = Literal["shift", "spread", "rare"]
 SHARES: dict[Test, float] = {"shift": 0.6, "spread": 0.2, "rare": 0.2}
 BETS = 2.0 ** -np.arange(0, 10.5, 0.5)  # the values of λ, at most 1 so that a lower score is safe
 
-_FORGETTING = 0.02
+_NOISE_WINDOW = 48
 _QUIET = 0.7  # pairs count fully while the noise is below this share of its usual level
 _LEVEL_WINDOW = 15
 _BANDS = 48  # of half an octave each
@@ -55,10 +55,10 @@ def past_scale(sizes: Floats, floor: float) -> Floats:
     """The geometric mean of `sizes + floor` over recent pairs, not counting the present one."""
     if len(sizes) == 0:
         return sizes
-    logs = signal.lfilter([_FORGETTING], [1, _FORGETTING - 1], np.log(np.abs(sizes) + floor))
-    start = logs[: int(40 / _FORGETTING)]  # where the weights do not sum to 1 yet
-    start /= 1 - (1 - _FORGETTING) ** np.arange(1, len(start) + 1)
-    return np.concatenate([[np.inf], np.exp(logs[:-1])])  # the first pair scores 0
+    totals = np.cumsum(np.log(np.abs(sizes[:-1]) + floor))
+    totals[_NOISE_WINDOW:] -= totals[:-_NOISE_WINDOW].copy()
+    totals /= np.minimum(np.arange(1, len(sizes)), _NOISE_WINDOW)
+    return np.concatenate([[np.inf], np.exp(totals)])  # the first pair scores 0
 
 
 def quietness(scale: Floats) -> Floats:
