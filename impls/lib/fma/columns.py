@@ -14,9 +14,9 @@ from layout import Layout
 from radix import Radix
 from x86_listing import Listing
 
-MAX_SUMS = 5
-FACTOR = "ymm10"  # the digit of x that the current row multiplies by
-SCRATCH = "ymm11"
+MAX_SUMS = 5  # each takes two registers, from ymm0 up
+FACTOR = "ymm11"  # the digit of x that the current row multiplies by
+SCRATCH = "ymm12"
 HIGH_BELOW = "ymm13"  # the high sums of the previous vector of columns, without the bias
 CARRY_BELOW = "ymm14"  # its carries, times B
 BIAS = "ymm15"
@@ -28,6 +28,10 @@ def bias_label(radix: Radix) -> str:
 
 def inverse_base_label(radix: Radix) -> str:
     return f".Linverse_base_{radix.width}"
+
+
+def inverse_base(radix: Radix) -> str:
+    return f"[rip + {inverse_base_label(radix)}]"
 
 
 @dataclass
@@ -93,14 +97,14 @@ class Sum:
     def _pass_up(self, below: str) -> None:
         """Adds (high - bias) / B to the next column. `below` links one vector to the next."""
         asm, high = self.asm, self.high
-        inverse_base = f"[rip + {inverse_base_label(self.layout.radix)}]"
+        scale = inverse_base(self.layout.radix)
         if self.layout.span == 1:
-            asm("vfmadd231pd", self.low, below, inverse_base)
+            asm("vfmadd231pd", self.low, below, scale)
             asm("vsubpd", below, high, BIAS)
             return
         asm("vsubpd", high, high, BIAS)
         asm("vperm2f128", SCRATCH, below, high, 0x21)  # below[2], below[3], high[0], high[1]
         if self.layout.span == 4:
             asm("vshufpd", SCRATCH, SCRATCH, high, 0b0101)  # below[3], high[0], high[1], high[2]
-        asm("vfmadd231pd", self.low, SCRATCH, inverse_base)
+        asm("vfmadd231pd", self.low, SCRATCH, scale)
         asm("vmovapd", below, high)

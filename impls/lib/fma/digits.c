@@ -21,7 +21,7 @@ void digits_fma_from_limbs(const fma_kernel *kernel, double *number, size_t lane
 
 limb digits_fma_to_limbs(const fma_kernel *kernel, limb *r, size_t n, const double *number,
                          size_t lane) {
-    size_t width = kernel->width;
+    unsigned width = (unsigned)kernel->width;
     int64_t carry = 0;
     limbs_set(r, n, 0);
     /* Past the last digit, the carry of 0 or -1 extends the sign. */
@@ -30,7 +30,7 @@ limb digits_fma_to_limbs(const fma_kernel *kernel, limb *r, size_t n, const doub
             carry += (int64_t)number[place(kernel, lane, i)];
         }
         limb digit = (limb)carry & (((limb)1 << width) - 1);
-        carry >>= width;
+        carry = carry >> width;
 
         size_t index = i * width / LIMB_BITS;
         size_t shift = i * width % LIMB_BITS;
@@ -38,7 +38,7 @@ limb digits_fma_to_limbs(const fma_kernel *kernel, limb *r, size_t n, const doub
             r[index] |= digit << shift;
         }
         if (index + 1 < n && shift + width > LIMB_BITS) {
-            r[index + 1] |= digit >> (LIMB_BITS - shift);
+            r[index + 1] |= (limb)((double_limb)digit >> (LIMB_BITS - shift));
         }
     }
     return ct_barrier((limb)carry >> (LIMB_BITS - 1));

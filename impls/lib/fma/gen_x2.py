@@ -2,7 +2,7 @@
 
 from kernels import source
 
-MIN_BITS = 321  # the scalar kernels are faster below
+MIN_BITS = 193  # the scalar kernels are faster below
 WINDOWS = {512: 4, 768: 5, 1024: 5, 1536: 5, 2048: 5, 3072: 5, 4096: 5}
 
 if __name__ == "__main__":

@@ -16,7 +16,7 @@
 #define FMA_MXCSR 0x1f80
 
 /* A workspace is these numbers in a row: m, -1 / m mod R, and scratch that is zero at first. */
-enum { FMA_MODULUS, FMA_NEGATED_INVERSE, FMA_WORKSPACE_NUMBERS = 13 };
+enum { FMA_MODULUS, FMA_NEGATED_INVERSE, FMA_WORKSPACE_NUMBERS = 15 };
 
 typedef struct fma_kernel {
     size_t digits; /* n */

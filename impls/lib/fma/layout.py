@@ -5,7 +5,8 @@ from dataclasses import dataclass, replace
 from radix import Radix
 
 VECTOR_DOUBLES = 4
-VECTOR_BYTES = 32
+DOUBLE_BYTES = 8
+VECTOR_BYTES = VECTOR_DOUBLES * DOUBLE_BYTES
 GUARD_COLUMNS = 2  # a reduction computes this many columns under its result
 
 
@@ -22,6 +23,9 @@ class Digits:
 
     def __add__(self, digits: int) -> "Digits":
         return replace(self, offset=self.offset + digits * self.step)
+
+    def __sub__(self, digits: int) -> "Digits":
+        return self + -digits
 
 
 @dataclass(frozen=True)

@@ -11,16 +11,23 @@ digit of q waits for another. q is signed, which keeps |r| below m without a fin
 The only jumps count rows, and no address depends on a digit. kernel.h has the contracts.
 """
 
-from columns import BIAS, SCRATCH, bias_label
+from columns import SCRATCH
 from layout import GUARD_COLUMNS, VECTOR_BYTES, Digits, Layout
 from product import Blocks, Product
+from workspace import MODULUS, NEGATED_INVERSE, PRODUCT, QUOTIENT, RESULT, SPREAD, WORKSPACE
 from x86_listing import Listing
 
-WORKSPACE, RESULT, A, B = "rdi", "rsi", "rdx", "rcx"
 
-# Where each starts in the workspace, counted in numbers. A spread copy takes up to four.
-MODULUS, NEGATED_INVERSE, QUOTIENT, PRODUCT = 0, 1, 2, 3
-SPREAD = {MODULUS: 5, NEGATED_INVERSE: 9}
+def reduce(asm: Listing, blocks: Blocks, layout: Layout) -> None:
+    n = layout.radix.digits
+    m, m_prime = _constant(layout, MODULUS), _constant(layout, NEGATED_INVERSE)
+    q, t = layout.array(WORKSPACE, QUOTIENT), layout.array(WORKSPACE, PRODUCT)
+    r = layout.number(RESULT) - n
+    asm.comment("q = t * m' mod R")
+    blocks.scan(layout, Product(t, m_prime, q, n, end=n))
+    asm.comment("r = (t + q * m) / R")
+    blocks.scan(layout, Product(q, m, r, n, first=n, end=2 * n, guards=GUARD_COLUMNS, addend=t))
+    asm("vzeroupper")
 
 
 def _constant(layout: Layout, index: int) -> Digits:
@@ -37,39 +44,4 @@ def set_up(asm: Listing, layout: Layout) -> None:
         for digit in range(1 - layout.span, layout.radix.digits):
             asm("vmovupd", SCRATCH, layout.number(WORKSPACE, index)[digit])
             asm("vmovapd", _constant(layout, index)[digit], SCRATCH)
-    asm("vzeroupper")
-
-
-def multiply(asm: Listing, blocks: Blocks, layout: Layout) -> None:
-    n = layout.radix.digits
-    t = layout.array(WORKSPACE, PRODUCT)
-    asm("vmovapd", BIAS, f"[rip + {bias_label(layout.radix)}]")
-    asm.comment("t = a * b")
-    blocks.scan(layout, Product(layout.number(A), layout.number(B), t, end=2 * n))
-
-
-def square(asm: Listing, blocks: Blocks, layout: Layout) -> None:
-    n = layout.radix.digits
-    a, t = layout.number(A), layout.array(WORKSPACE, PRODUCT)
-    doubled = layout.number(WORKSPACE, QUOTIENT)
-    asm("vmovapd", BIAS, f"[rip + {bias_label(layout.radix)}]")
-    asm.comment("2 a, where q will be")
-    for digit in range(-layout.lead, n, layout.span):
-        asm("vmovapd", SCRATCH, a[digit])
-        asm("vaddpd", SCRATCH, SCRATCH, SCRATCH)
-        asm("vmovapd", doubled[digit], SCRATCH)
-    asm.comment("t = a * a. Its high half is only added to, and is small enough without carrying")
-    blocks.scan(layout, Product(doubled, a, t, end=2 * n, square=True, carry_end=n))
-
-
-def reduce(asm: Listing, blocks: Blocks, layout: Layout) -> None:
-    n = layout.radix.digits
-    m, m_prime = _constant(layout, MODULUS), _constant(layout, NEGATED_INVERSE)
-    q, t = layout.array(WORKSPACE, QUOTIENT), layout.array(WORKSPACE, PRODUCT)
-    r = layout.number(RESULT) + -n
-    asm.comment("q = t * m' mod R")
-    blocks.scan(layout, Product(t, m_prime, q, end=n))
-    asm.comment("r = (t + q * m) / R")
-    first = n - GUARD_COLUMNS
-    blocks.scan(layout, Product(q, m, r, first=first, end=2 * n, guards=GUARD_COLUMNS, addend=t))
     asm("vzeroupper")

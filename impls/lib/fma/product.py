@@ -16,7 +16,7 @@ X, Y, OUT, ADDEND = "r8", "r9", "r10", "r11"
 TRIPS = "eax"
 LOAD_FACTOR = {1: "vbroadcastsd", 2: "vbroadcastf128", 4: "vmovapd"}  # by lanes
 
-MIN_LOOP_ROWS = 3
+MIN_LOOP_ROWS = 2
 
 
 def diagonal_label(column: int) -> str:
@@ -30,9 +30,10 @@ class Product:
     x: Digits
     y: Digits
     out: Digits
+    digits: int  # of x and of y
     end: int
     first: int = 0
-    guards: int = 0  # the lowest columns, which only feed carries and are not stored
+    guards: int = 0  # columns under `first` that are computed for their carries alone
     addend: Digits | None = None
     square: bool = False  # x is 2 y, so each pair of digits is multiplied once
     carry_end: int | None = None  # columns from here up are stored without carrying
@@ -67,12 +68,13 @@ class Block:
     def _sum(self, slot: int, column: int) -> Sum:
         product = self.product
         addend = self._at(ADDEND, column - self.middle) if product.addend else None
-        high_only = column + self.layout.span < product.first + product.guards
+        # The lowest guard column matters only through its high sum.
+        high_only = column + self.layout.span < product.first
         return Sum(self.asm, self.layout, slot, addend, high_only)
 
     def _rows(self, column: int) -> range:
         """The rows that reach this vector. Those of a square stop short of the diagonal."""
-        n = self.layout.radix.digits
+        n = self.product.digits
         end = (column + 1) // 2 if self.product.square else column + self.layout.span
         return range(max(0, column - n + 1), min(n, end))
 
@@ -98,6 +100,7 @@ class Block:
             self.open[column].add_product(self._y(row, column))
 
     def _add_rows_in_loop(self, rows: list[int], columns: list[int]) -> None:
+        """The caller sets TRIPS, so that blocks with loops of any length share their code."""
         self.trips = len(rows)
         for column in columns:
             self.open[column].start()
@@ -119,7 +122,7 @@ class Block:
         """Adds the rows i of a square for which this vector holds column 2 i."""
         layout = self.layout
         for row in range((column + 1) // 2, (column + layout.span + 1) // 2):
-            if row >= layout.radix.digits:
+            if row >= self.product.digits:
                 return
             if layout.span == 1:
                 self.asm("vmovapd", FACTOR, self._y(row, column))
@@ -139,13 +142,14 @@ class Block:
 
     def _finish(self, column: int, total: Sum) -> None:
         asm, product, span = self.asm, self.product, self.layout.span
+        carry_end = product.end if product.carry_end is None else product.carry_end
         total.close()
-        carry_end = product.carry_end or product.end
         if column < carry_end and not total.high_only:
             total.carry()
             if carry_end <= column + span < product.end:
+                # The next vector will not carry, so it takes this carry with the high sum.
                 asm("vaddpd", HIGH_BELOW, HIGH_BELOW, CARRY_BELOW)
-        guards = product.first + product.guards - column
+        guards = product.first - column
         if guards >= span:
             return
         if guards > 0:
@@ -165,8 +169,8 @@ class Blocks:
         asm = self._asm
         for below in (HIGH_BELOW, CARRY_BELOW):
             asm("vxorpd", below, below, below)
-        vectors = range(product.first, product.end, layout.span)
-        for start, stop in pairwise(_cuts(len(vectors), layout, product)):
+        vectors = range(product.first - product.guards, product.end, layout.span)
+        for start, stop in pairwise(_cuts(len(vectors), product)):
             block = Block(layout, product, vectors[start:stop])
             for pointer, address in block.pointers.items():
                 asm("lea", pointer, address)
@@ -181,9 +185,9 @@ class Blocks:
                 self._asm.line(code)
 
 
-def _cuts(vectors: int, layout: Layout, product: Product) -> list[int]:
+def _cuts(vectors: int, product: Product) -> list[int]:
     """Splits the vectors into blocks. A narrow block waits for latency, so it gets few rows."""
     inner = range(MAX_SUMS, vectors, MAX_SUMS)
-    if product.first == 0 and product.end == layout.radix.digits:
+    if product.first == 0 and product.end == product.digits:
         return [0, *(vectors - cut for cut in reversed(inner)), vectors]
     return [0, *inner, vectors]

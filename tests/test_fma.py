@@ -1,0 +1,316 @@
+"""impls/lib/fma against Python's integers: the kernels at their exactness bound, and the
+implementations on them under ASan, UBSan and a hostile MXCSR."""
+
+import functools
+import itertools
+import math
+import shutil
+import struct
+import subprocess
+import sys
+from collections.abc import Iterator, Sequence
+from dataclasses import dataclass
+from pathlib import Path
+from random import Random
+
+import pytest
+
+from ctexp.harness import host
+from ctexp.harness.manifest import built_in
+
+ROOT = Path(__file__).resolve().parents[1]
+LIBRARY, NATIVE = ROOT / "impls" / "lib", ROOT / "tests" / "native"
+FLAGS = ("-O1", "-Wall", "-Wextra", "-Werror", f"-I{ROOT}/harness/include", f"-I{ROOT}/impls")
+SANITIZERS = ("-fsanitize=address,undefined", "-fno-sanitize-recover=all")
+FMA, IFMA = "-DCTEXP_KERNEL_FMA=1", "-DCTEXP_KERNEL_IFMA=1"
+SCALAR_SOURCES = ("abi", "amm", "amm_portable", "limbs", "mont", "table_scan", "window")
+
+DEFAULT_MXCSR, INEXACT = 0x1F80, 0x20
+# Rounding down, up and to zero; flushing subnormals; trapping everything; all flags already set.
+HOSTILE_MXCSR = (0x3F80, 0x5F80, 0x7F80, 0x9FC0, 0x0000, 0x1FBF)
+
+# For each width, the most digits that the generator accepts.
+AT_THE_BOUND = ((25, 48), (50, 47), (101, 46))
+
+pytestmark = pytest.mark.skipif(
+    not {"avx2", "fma"} <= host.cpu_features(), reason="this CPU lacks AVX2 or FMA"
+)
+
+
+def run_generator(*arguments: str | Path) -> subprocess.CompletedProcess[str]:
+    command = [sys.executable, "-B", *arguments]
+    environment = {"PYTHONPATH": f"{LIBRARY}:{LIBRARY / 'fma'}"}
+    return subprocess.run(command, env=environment, capture_output=True, text=True)
+
+
+def script_for(lanes: int, radices: Sequence[tuple[int, int]], checked: bool = True) -> str:
+    return (
+        "from kernels import *\n"
+        + ("" if checked else "Radix.violations = lambda *_: []\n")
+        + f"print(source_for_radices({lanes}, 2, {{Radix(*r): 4 for r in {radices}}}))"
+    )
+
+
+@functools.cache
+def assembly(*arguments: str | Path) -> str:
+    done = run_generator(*arguments)
+    assert done.returncode == 0, done.stderr
+    return done.stdout
+
+
+def shipped(lanes: int) -> str:
+    return assembly(LIBRARY / "fma" / f"gen_x{lanes}.py")
+
+
+def run(command: Sequence[str | Path], request: bytes = b"") -> bytes:
+    done = subprocess.run(command, input=request, capture_output=True)
+    assert done.returncode == 0, done.stderr.decode()
+    return done.stdout
+
+
+def words(*values: int) -> bytes:
+    return struct.pack(f"<{len(values)}Q", *values)
+
+
+@dataclass(frozen=True)
+class Case:
+    """One lane's digits."""
+
+    m: list[int]
+    a: list[int]
+    b: list[int]
+
+
+@dataclass(frozen=True)
+class Kernel:
+    lanes: int
+    n: int
+    width: int
+    lead: int
+    stride: int
+
+    @property
+    def half_base(self) -> int:
+        return 1 << (self.width - 1)
+
+    @property
+    def max_digit(self) -> int:
+        return self.half_base + (1 << (53 - self.width))
+
+    @property
+    def r(self) -> int:
+        return 1 << (self.n * self.width)
+
+    def value(self, digits: Sequence[int]) -> int:
+        return sum(digit << (i * self.width) for i, digit in enumerate(digits))
+
+    def digits(self, value: int) -> list[int]:
+        """Of value mod R, from -B/2 to B/2 - 1."""
+        half = self.half_base
+        raised = value + self.value([half] * self.n)
+        return [(raised >> (i * self.width)) % (2 * half) - half for i in range(self.n)]
+
+    def pack(self, numbers: Sequence[Sequence[int]]) -> bytes:
+        doubles = [0] * (self.lead * self.lanes) + [*itertools.chain(*zip(*numbers, strict=True))]
+        return struct.pack(f"{self.stride}d", *doubles, *[0] * (self.stride - len(doubles)))
+
+    def request(self, cases: Sequence[Case]) -> bytes:
+        inverses = [self.digits(-pow(self.value(case.m), -1, self.r)) for case in cases]
+        m, a, b = zip(*((case.m, case.a, case.b) for case in cases), strict=True)
+        return b"".join(map(self.pack, (m, inverses, a, b)))
+
+    def is_product(self, doubles: Sequence[float], m: int, product: int) -> bool:
+        """Whether one lane's doubles are digits of product / R mod m, as small as promised."""
+        digits = doubles[self.lead : self.lead + self.n]
+        if any(doubles[: self.lead]) or any(doubles[self.lead + self.n :]):
+            return False
+        if not all(digit.is_integer() and abs(digit) <= self.max_digit for digit in digits):
+            return False
+        q, remainder = divmod(self.value([int(digit) for digit in digits]) * self.r - product, m)
+        return remainder == 0 and abs(q) <= self.value([self.max_digit] * self.n)
+
+    def cases(self) -> Iterator[Case]:
+        n, half, most = self.n, self.half_base, self.max_digit
+
+        def below_modulus(digit: int) -> list[int]:
+            return [digit] * (n - 1) + [half // 2 - 2]
+
+        def with_quotient(m: list[int], a: list[int], q: list[int]) -> Case:
+            b = -self.value(q) * self.value(m) * pow(self.value(a), -1, self.r)
+            return Case(m, a, self.digits(b))
+
+        # (B/2 - u)(B/2 - v) = uv - B/2 mod B if u + v is odd, so its low part is almost B/2.
+        u = (math.isqrt(2 * half) - 2) | 1
+        for sign, (x, y) in itertools.product(
+            (1, -1), ((half - 1, most), (half - u, half - u + 1))
+        ):
+            m = [x] * (n - 1) + [half // 2 - 1]
+            a = below_modulus(sign * x)
+            yield Case(m, a, [y] * n)  # the sums of a b
+            yield with_quotient(m, a, [sign * min(y, half - 2)] * n)  # those of q m
+            yield Case(m, below_modulus(sign * most), [most] * n)  # the high sums of a square
+            # A square doubles x, so its low parts need 2 x x = B/2 mod B.
+            yield Case(m, below_modulus(sign * (half - math.isqrt(half // 2 - 1))), a)
+        # Karatsuba's sums of halves, with their largest digits.
+        yield Case(m, below_modulus(half // 2), [half // 2] * n)
+
+        # The truncated carry: a low half of t that is zero, or one bit, or on a rounding tie.
+        for exponent in (0, (n - 2) * self.width, (n - 1) * self.width, n * self.width - 1):
+            for power in (exponent, exponent + 1):
+                for sign in (1, -1):
+                    a, b = 1 << (power // 2), sign << (power - power // 2)
+                    yield Case(m, self.digits(a), self.digits(b))
+        yield Case(m, [0] * n, m)
+        yield Case(m, m, m)
+        yield Case(self.digits(3), self.digits(-3), self.digits(2))
+
+        random = Random(n)
+        for _ in range(8):
+            a, b = ([random.choice((most, -most, half, -half)) for _ in range(n)] for _ in "ab")
+            m = self.digits(random.randrange(self.r // 5, self.r // 4) | 1)
+            yield Case(m, [*a[:-1], half // 4], b)
+
+
+def wrong_products(folder: Path, lanes: int, source: str, wrapper: Sequence[str] = ()) -> list[str]:
+    """Runs every kernel in the source on all its cases."""
+    program = folder / "kernels"
+    (folder / "kernels.S").write_text(source)
+    sources = (NATIVE / "fma_kernel_driver.c", folder / "kernels.S")
+    run(["gcc", *FLAGS, *(() if wrapper else SANITIZERS), FMA, *sources, "-o", program])
+    header = run([program])
+    kernels = [Kernel(lanes, *fields) for fields in struct.iter_unpack("<4Q", header[8:])]
+
+    calls = []
+    for index, kernel in enumerate(kernels):
+        cases = list(kernel.cases())
+        calls += [(index, (cases * 2)[i : i + lanes]) for i in range(0, len(cases), lanes)]
+    request = b"".join(words(index) + kernels[index].request(cases) for index, cases in calls)
+    answers, offset, wrong = run([*wrapper, program], request), len(header), []
+    for index, cases in calls:
+        kernel = kernels[index]
+        answer = struct.Struct(f"<{2 * kernel.stride}dQ")
+        *doubles, mxcsr = answer.unpack_from(answers, offset)
+        offset += answer.size
+        assert mxcsr & ~INEXACT == DEFAULT_MXCSR, "a subnormal, an overflow or a NaN"
+        for lane, case in enumerate(cases):
+            m, a, b = map(kernel.value, (case.m, case.a, case.b))
+            if not kernel.is_product(doubles[lane : kernel.stride : lanes], m, a * b):
+                wrong.append(f"mul {kernel.n}x{kernel.width}")
+            if not kernel.is_product(doubles[kernel.stride + lane :: lanes], m, a * a):
+                wrong.append(f"sqr {kernel.n}x{kernel.width}")
+    assert calls
+    return wrong
+
+
+@pytest.mark.parametrize("lanes", [1, 2, 4])
+def test_shipped_kernels_are_exact_on_extreme_digits(tmp_path, lanes):
+    assert wrong_products(tmp_path, lanes, shipped(lanes)) == []
+
+
+@pytest.mark.parametrize("lanes", [1, 2, 4])
+def test_the_longest_accepted_numbers_are_exact(tmp_path, lanes):
+    assert wrong_products(tmp_path, lanes, assembly("-c", script_for(lanes, AT_THE_BOUND))) == []
+
+
+@pytest.mark.parametrize(("digits", "width"), AT_THE_BOUND)
+def test_the_generator_refuses_one_more_digit(digits, width):
+    done = run_generator("-c", script_for(4, [(digits + 1, width)]))
+    assert done.returncode != 0
+    assert "is not exact" in done.stderr
+
+
+@pytest.mark.parametrize("lanes", [1, 4])
+def test_the_cases_break_a_kernel_whose_high_sums_pass_the_bound(tmp_path, lanes):
+    source = assembly("-c", script_for(lanes, [(35, 48)], checked=False))
+    assert set(wrong_products(tmp_path, lanes, source)) == {"mul 35x48", "sqr 35x48"}
+
+
+@pytest.mark.skipif(not shutil.which("valgrind"), reason="Valgrind is missing")
+@pytest.mark.parametrize("lanes", [1, 4])
+def test_valgrind_computes_the_same(tmp_path, lanes):
+    source = assembly("-c", script_for(lanes, AT_THE_BOUND))
+    assert wrong_products(tmp_path, lanes, source, ["valgrind", "-q", "--error-exitcode=1"]) == []
+
+
+@pytest.fixture(scope="module")
+def compiled(tmp_path_factory):
+    folder = tmp_path_factory.mktemp("objects")
+    numbers = itertools.count()
+
+    @functools.cache
+    def compile_once(source: Path, *flags: str) -> Path:
+        output = folder / f"{next(numbers)}.o"
+        if source.suffix == ".py":
+            output.with_suffix(".S").write_text(assembly(source))
+            source = output.with_suffix(".S")
+        run(["gcc", *FLAGS, *flags, "-c", source, "-o", output])
+        return output
+
+    return compile_once
+
+
+def modexp_cases(lanes: int) -> Iterator[tuple[int, int, list[tuple[int, int, int]]]]:
+    """Yields the bits of the moduli and exponents, and each lane's modulus, base and exponent."""
+    random = Random(lanes)
+    structs = [line for x in (1, 2, 4) for line in shipped(x).splitlines() if ".quad" in line]
+    limits = {int(field) for line in structs for field in line.split(",")[2:4]} - {0}
+    edges = {bits + step for bits in limits for step in (-1, 0, 1)} - {1}
+    for bits in sorted(edges | {2, 3, 64, 65, 512, 1024, 1536, 2048, 3072, 4096, 16384}):
+        top = 1 << (bits - 1)
+        square = (math.isqrt(2 * top - 1) - 1 | 1) ** 2
+        moduli = [2 * top - 1, top + 1, top | random.getrandbits(bits) | 1]
+        exponent_bits = random.choice((1, 5, 20, 70) if bits > 2100 else (64, 130, 333))
+        triples = [
+            (m, base, random.getrandbits(exponent_bits))
+            for m in moduli
+            for base in (m - 1, random.randrange(m))
+        ]
+        triples += [(moduli[2], 0, 0), (moduli[2], 0, 1)]
+        if square > top:  # a power that is 0 mod m, from a base that is not
+            triples[0] = (square, math.isqrt(square), (1 << exponent_bits) - 1)
+        random.shuffle(triples)
+        for start in range(0, len(triples) if bits <= 4200 else lanes, lanes):
+            yield bits, exponent_bits, triples[start : start + lanes]
+    for bits, exponent_bits in ((1024, 2049), (6144, 961)):  # the widest windows
+        moduli = [random.getrandbits(bits) | 1 << (bits - 1) | 1 for _ in range(lanes)]
+        if bits == 1024 or lanes == 1:
+            yield (
+                bits,
+                exponent_bits,
+                [(m, m // 3, random.getrandbits(exponent_bits)) for m in moduli],
+            )
+
+
+@pytest.mark.parametrize(
+    ("name", "lanes", "kernels"),
+    [
+        ("fastest", 1, (FMA,)),
+        ("fastest-x2", 2, (FMA,)),
+        ("fastest-batch", 4, (FMA,)),
+        ("fastest-batch", 4, ()),
+        ("fastest-batch", 8, (FMA, IFMA)),
+    ],
+)
+def test_powers_are_right_at_every_change_of_kernel(tmp_path, compiled, name, lanes, kernels):
+    impl = built_in()[name]
+    common = [NATIVE / "fma_modexp_driver.c", *(LIBRARY / f"{stem}.c" for stem in SCALAR_SOURCES)]
+    objects = [compiled(source, *SANITIZERS) for source in common]
+    objects.append(compiled(LIBRARY / "gen_adx.py"))
+    for source in map(Path.resolve, impl.sources()):
+        if source.parent.name != "ifma":
+            objects.append(compiled(source, *SANITIZERS, *kernels, *impl.manifest.cflags))
+        elif IFMA in kernels:  # on the portable back end, so that the choice runs on any CPU
+            objects.append(compiled(source))
+    run(["gcc", *SANITIZERS, *objects, "-o", tmp_path / name])
+
+    def encode(values: Sequence[int], bits: int) -> bytes:
+        return b"".join(value.to_bytes((bits + 63) // 64 * 8, "little") for value in values)
+
+    request = expected = b""
+    modes = itertools.cycle((DEFAULT_MXCSR, *HOSTILE_MXCSR))
+    for bits, exponent_bits, triples in modexp_cases(lanes):
+        moduli, bases, exponents = zip(*triples, strict=True)
+        request += words(next(modes), bits, exponent_bits) + encode(moduli + bases, bits)
+        request += encode(exponents, exponent_bits)
+        expected += encode(list(map(pow, bases, exponents, moduli)), bits)
+    assert run([tmp_path / name], request) == expected
