@@ -6,9 +6,9 @@ DOCKER = docker
 
 # What a change here can break. Other libraries' findings vary with their versions.
 OURS = scatter-byte-w5 scatter-word-w5 scatter-dword-w4 masked-scan ladder \
-       square-multiply-always half-split square-multiply
+       square-multiply-always half-split square-multiply fastest fastest-batch
 FROM_PAPERS = gueron-alg2 gueron-alg3 two-step-folding window-w1 window-w6 hachez walter \
-              always-subtract ladder-cm didier didier-x4
+              always-subtract ladder-cm didier didier-x4 fastest-x2
 GATE = $(CTEXP) eval $(OURS) --profile quick --bits 512 --tolerance 1% --out results/ci
 
 eval: setup

@@ -56,7 +56,7 @@ class Target:
     impl: Implementation
     cc: str
     opt: str | None = None  # None is -O2, unless the manifest's cflags choose
-    valgrind_twin: bool = False  # leaves out the kernels that Valgrind cannot run
+    valgrind_twin: bool = False  # has the portable lanes where this CPU would run IFMA
 
     @property
     def kernels(self) -> list[str]:
@@ -69,6 +69,8 @@ class Target:
     @property
     def library_flags(self) -> list[str]:
         kernels = [f"-DCTEXP_KERNEL_{name.upper()}=1" for name in self.kernels]
+        if self.valgrind_twin:
+            kernels.append("-DCTEXP_VALGRIND_TWIN=1")
         return [f"-{self.opt or 'O2'}", *_COMMON_FLAGS, *kernels]
 
     @property

@@ -61,7 +61,7 @@ def _try_build(target: Target) -> Build | Unavailable:
         return missing
 
 
-def _under_valgrind(engine: Engine) -> Engine:
+def under_valgrind(engine: Engine) -> Engine:
     def examine(question: Question, native: Build) -> Answer:
         twin = for_valgrind(native)
         answer = engine(question, twin)
@@ -144,8 +144,8 @@ class Evaluation:
             self._check(pool)
             flips = self._request.profile.flips
             deterministic: dict[str, Engine] = {
-                "ctgrind": _under_valgrind(ctgrind),
-                "trace": _under_valgrind(functools.partial(trace, flips=flips)),
+                "ctgrind": under_valgrind(ctgrind),
+                "trace": under_valgrind(functools.partial(trace, flips=flips)),
                 "ops": ops,
                 "emulator": emulated,
             }

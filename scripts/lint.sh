@@ -15,12 +15,18 @@ for folder in "${folders[@]}"; do
 done
 MYPYPATH=build/typed mypy -p ctexp.harness -p ctexp.leakage -p ctexp.scripts
 mypy impls/lib/*.py
+MYPYPATH=impls/lib mypy impls/lib/fma/*.py
 
 shellcheck scripts/*.sh .ci/run
 
 find "${folders[@]}" tests -name '*.[ch]' -print0 | xargs -0 clang-format --dry-run --Werror
-find "${folders[@]}" tests -name '*.c' -print0 |
+
+# tidy FLAG...: checks the files that standard input lists.
+tidy() {
     xargs -0 -P "$(nproc)" -I FILE clang-tidy --quiet FILE -- -Wall -Wextra -fno-caret-diagnostics \
-        -D_GNU_SOURCE -DCTEXP_KERNEL_ADX=1 -Iharness/include -Iharness/native -Iimpls \
-        -isystem /usr/include/valgrind -DVGA_amd64=1 -DVGO_linux=1 -DVGP_amd64_linux=1
+        -D_GNU_SOURCE -Iharness/include -Iharness/native -Iimpls \
+        -isystem /usr/include/valgrind -DVGA_amd64=1 -DVGO_linux=1 -DVGP_amd64_linux=1 "$@"
+}
+find "${folders[@]}" tests -name '*.c' -print0 | tidy -DCTEXP_KERNEL_ADX=1 -DCTEXP_KERNEL_FMA=1
+find impls/lib/ifma impls/fastest-batch -name '*.c' -print0 | tidy -DCTEXP_KERNEL_IFMA=1 -DFMA_LANES=4
 echo "Lint passed."

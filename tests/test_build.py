@@ -40,7 +40,7 @@ def test_the_kernel_and_level_are_recorded(plant):
     planted = plant(manifest='kernel = "portable"\ncflags = ["-O1"]')
     info = planted.build().info
     assert (info.kernel, info.opt) == ("portable", "O1")
-    assert b"amm_adx" not in planted.build().path.read_bytes()
+    assert b"amm_adx_mul" not in planted.build().path.read_bytes()
     assert planted.build(opt="Os").info.opt == "Os"
 
 

@@ -293,7 +293,7 @@ def modexp_cases(lanes: int) -> Iterator[tuple[int, int, list[tuple[int, int, in
 )
 def test_powers_are_right_at_every_change_of_kernel(tmp_path, compiled, name, lanes, kernels):
     impl = built_in()[name]
-    common = [NATIVE / "fma_modexp_driver.c", *(LIBRARY / f"{stem}.c" for stem in SCALAR_SOURCES)]
+    common = [NATIVE / "batch_driver.c", *(LIBRARY / f"{stem}.c" for stem in SCALAR_SOURCES)]
     objects = [compiled(source, *SANITIZERS) for source in common]
     objects.append(compiled(LIBRARY / "gen_adx.py"))
     for source in map(Path.resolve, impl.sources()):

@@ -10,6 +10,7 @@ import pytest
 from ctexp.harness import bench, manifest
 from ctexp.harness.errors import InputError, Unavailable
 from ctexp.harness.results import Host, Results, load_results
+from ctexp.leakage.emulator.counting import CLASSES
 from ctexp.scripts.papers import command, gueron, hachez, measuring, negre, pages, wording
 from ctexp.scripts.papers.judging import FASTER, MISSING, SLOWER, claim, judge, outcome
 from ctexp.scripts.papers.paper import Job, Measurements, Paper, jobs, table
@@ -124,6 +125,7 @@ def test_a_paper_asks_for_all_that_its_tables_need(name):
     assert {job.impl for job in paper.timed} <= set(manifest.built_in())
     measured = made_up(dict.fromkeys(paper.timed, 1000))
     measured.counted = dict.fromkeys(paper.counted, np.array([1000.0]))
+    measured.executed = {job: dict.fromkeys((*CLASSES, "all"), 1000) for job in paper.emulated}
     for given, complete in ((measured, True), (Measurements(), False)):
         tables = [make(given) for make in paper.tables]
         tally = Comparison(name=name, citation="", tables=tables).tally()

@@ -33,7 +33,7 @@ def test_a_wheel_works_in_an_empty_folder(tmp_path):
     assert ctexp("new", "mine").returncode == 2
     run = ctexp("eval", "mine", "--engines", "check,ctgrind,trace,ops", "--bits", "130")
     assert run.returncode == 0, run.stdout + run.stderr
-    assert run.stdout.count("none found") == 3
+    assert run.stdout.count("none found") == 4
     assert "scatter-byte-w5" in ctexp("list").stdout
 
 

@@ -55,7 +55,9 @@ def test_an_interrupted_run_keeps_its_cells_and_resumes(ctexp, plant, tmp_path, 
 
     gate.touch()
     journal = earlier.out / "unfinished.jsonl"
-    process = subprocess.Popen([CTEXP, *options], cwd=tmp_path, stderr=subprocess.DEVNULL)
+    # A test run in a shell's background inherits an ignored SIGINT.
+    command = ["env", "--default-signal", CTEXP, *options]
+    process = subprocess.Popen(command, cwd=tmp_path, stderr=subprocess.DEVNULL)
     while not journal.exists() or journal.read_bytes().count(b"\n") < 2:
         assert process.poll() is None
         time.sleep(0.05)

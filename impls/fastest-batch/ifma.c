@@ -2,7 +2,7 @@
 #include "lib/fma/engine.h"
 #include "lib/ifma/batch.h"
 
-#if CTEXP_KERNEL_IFMA
+#if USES_IFMA
 
 static size_t best_context_size(size_t bits) {
     return batch52_context_size(batch52_best(bits), bits);

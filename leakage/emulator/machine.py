@@ -23,6 +23,9 @@ _CALLS = 9 << 20
 BASE = 10 << 20
 _CALL = struct.Struct("<8Q")
 _MAX_MEGABYTES = 1024  # one page
+# Bochs 2.7 loads an image into one run of host memory, but gives each block of the guest the next
+# part of that run when it is first touched. So the debugger first reads them all in order.
+_BLOCK_BYTES = 128 << 10
 _DISK_BYTES = 2 * 16 * 63 * _SECTOR_BYTES
 
 _CONFIGURATION = f"""\
@@ -114,7 +117,8 @@ class Machine:
         megabytes = (_CALLS + len(memory) >> 20) + 4  # the BIOS keeps tables at the top
         if megabytes > _MAX_MEGABYTES:
             raise Unavailable(f"It needs more than the emulator's {_MAX_MEGABYTES} MiB.")
-        script = _TRACE_ONE_CALL * self._traced
+        blocks = range(_CALLS, _CALLS + len(memory), _BLOCK_BYTES)
+        script = "".join(f"xp /1b {at:#x}\n" for at in blocks) + _TRACE_ONE_CALL * self._traced
         script += f'c\nwritemem "after" {_CALLS:#x} {len(memory)}\nq\n'
         with tempfile.TemporaryDirectory(prefix="ctexp-bochs-") as scratch:
             folder = Path(scratch)

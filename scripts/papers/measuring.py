@@ -1,7 +1,7 @@
 """Checks, counts and times what a paper asks for."""
 
 import functools
-from collections.abc import Iterable
+from collections.abc import Iterable, Sequence
 from dataclasses import replace
 
 import numpy as np
@@ -11,9 +11,13 @@ from ctexp.harness.build import Build, build
 from ctexp.harness.engine import EXPECTED_FAILURES, Question, failure_cell, make_cell
 from ctexp.harness.numbers import Operands, random_operands, seeded
 from ctexp.harness.results import Cell, Results
+from ctexp.leakage.emulator.counting import count_kernels
+from ctexp.leakage.emulator.subject import ifma_build
 from ctexp.leakage.ops.counting import word_multiplications
 from ctexp.scripts.evaluation import Evaluation, Progress, all_cores
+from ctexp.scripts.papers import minima
 from ctexp.scripts.papers.paper import Job, Measurements, Paper
+from ctexp.scripts.papers.tables import PERCENTILE
 from ctexp.scripts.profiles import PROFILES
 from ctexp.scripts.request import Request, make_targets
 
@@ -45,7 +49,9 @@ class Experiment:
     def __init__(self, paper: Paper, profile: str, seed: int, progress: Progress) -> None:
         self._paper, self._seed, self._progress = paper, seed, progress
         self._effort = effort_for(paper, profile)
-        asked, known = [*paper.timed, *paper.counted], manifest.built_in()
+        self._minima = minima.EFFORTS[profile]
+        self.statistic = minima.STATISTIC if paper.by_minima else PERCENTILE
+        asked, known = [*paper.timed, *paper.counted, *paper.emulated], manifest.built_in()
         impls = [known[name] for name in dict.fromkeys(job.impl for job in asked)]
         self._targets = make_targets(impls, None, None)
         sizes = sorted({job.bits for job in asked})
@@ -65,11 +71,15 @@ class Experiment:
             return {job: builds[job.impl] for job in asked if (job.impl, job.bits) in passed}
 
         self._count(checked(self._paper.counted))
+        self._emulate(checked(self._paper.emulated))
         timed = checked(self._paper.timed)
         sizes = sorted({job.bits for job in timed})
-        self._progress.start("bench", len(sizes) * bench.RUNS)
+        by_minima = self._paper.by_minima
+        steps = self._minima.inputs if by_minima else bench.RUNS
+        self._progress.start("bench", len(sizes) * steps)
+        time = self._time_minima if by_minima else self._time
         for bits in sizes:
-            self._time({job: built for job, built in timed.items() if job.bits == bits})
+            time({job: built for job, built in timed.items() if job.bits == bits})
 
     def results(self, command: str) -> Results:
         """Only the whole command repeats a measurement, with its input and its neighbours."""
@@ -99,6 +109,46 @@ class Experiment:
         self.measurements.counted[job] = np.array([float(count)])
         reason = f"{count:,} word multiplications."
         return make_cell(question, built.info, "pass", reason, word_multiplications=count)
+
+    def _emulate(self, builds: dict[Job, Build]) -> None:
+        boots: dict[tuple[Build, int], list[Job]] = {}
+        for job, built in builds.items():
+            boots.setdefault((built, job.bits), []).append(job)
+        if not boots:
+            return
+        self._progress.start("emulate", len(boots))
+        with all_cores() as pool:
+            for cell in pool.map(self._emulate_one, [built for built, _ in boots], boots.values()):
+                self._counts.append(cell)
+                self._progress.advance()
+
+    def _emulate_one(self, built: Build, asked: Sequence[Job]) -> Cell:
+        question = Question(built.target, "count", asked[0].bits, None, self._seed)
+        kernels = [job.kernel or "" for job in asked]
+        try:
+            built = ifma_build(built.target)
+            counts = count_kernels(built, question.bits, kernels)
+        except EXPECTED_FAILURES as failure:
+            return failure_cell(question, built.info, failure)
+        self.measurements.executed.update(zip(asked, counts, strict=True))
+        reason = "The instructions of the IFMA build, counted under the Bochs emulator."
+        executed = dict(zip(kernels, counts, strict=True))
+        return make_cell(
+            question, built.info, "pass", reason, evidence="emulator", instructions=executed
+        )
+
+    def _time_minima(self, builds: dict[Job, Build]) -> None:
+        entries = [
+            minima.Entry(
+                Question(built.target, "bench", job.bits, None, self._seed), built, job.kernel
+            )
+            for job, built in builds.items()
+        ]
+        finished = minima.race(entries, self._minima, self._progress.advance)
+        for job, (answer, estimate) in zip(builds, finished, strict=True):
+            self._evaluation.answers.append(answer)
+            if estimate is not None:
+                self.measurements.timed[job] = estimate
 
     def _time(self, builds: dict[Job, Build]) -> None:
         asked = [

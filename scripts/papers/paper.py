@@ -4,6 +4,8 @@ from collections.abc import Callable, Iterable, Mapping, Sequence
 from dataclasses import dataclass, field
 from typing import NamedTuple
 
+import numpy as np
+
 from ctexp.scripts.papers.judging import MISSING, Estimate, Sheet
 from ctexp.scripts.papers.tables import Claim, Source, Table
 
@@ -29,6 +31,10 @@ class Measurements:
     timed: dict[Job, Estimate] = field(default_factory=dict)
     means: dict[Job, float] = field(default_factory=dict)  # by Gueron's method
     counted: dict[Job, Estimate] = field(default_factory=dict)  # word multiplications
+    executed: dict[Job, dict[str, int]] = field(default_factory=dict)  # under Bochs, by class
+
+    def instructions(self, job: Job, kind: str) -> Estimate:
+        return np.array([float(self.executed[job][kind])]) if job in self.executed else MISSING
 
     def ticks(self, impl: str, bits: int, kernel: str | None = None) -> Estimate:
         return self.timed.get(Job(impl, bits, kernel), MISSING)
@@ -70,3 +76,6 @@ class Paper:
     tables: Sequence[Callable[[Measurements], Table]]
     counted: Sequence[Job] = ()
     guerons_counts: bool = False  # whether the profile `paper` takes his numbers of calls
+    emulated: Sequence[Job] = ()  # kernels whose IFMA instructions are counted
+    by_minima: bool = False  # whether it is timed by Didier et al.'s method, in place of bench's
+    quick: "Paper | None" = None  # a smaller one for that profile

@@ -12,6 +12,7 @@ from ctexp.harness.results import Record, Results
 
 KEY = "paper"
 INCREASE = "% more"  # the unit of a figure that is already relative to the baseline
+PERCENTILE = "the 5th percentile of interleaved calls"
 
 Verdict = Literal["holds", "fails", "undecided", "unmeasured"]
 VERDICTS: tuple[Verdict, ...] = ("holds", "fails", "undecided", "unmeasured")
@@ -89,6 +90,7 @@ class Table(Record):
 class Comparison(Record):
     name: str
     citation: str
+    statistic: str = Field(PERCENTILE, description="What each of our times is")
     tables: list[Table]
 
     def tally(self) -> Counter[Verdict]:

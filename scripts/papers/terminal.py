@@ -33,7 +33,7 @@ def _outcomes(claim: Claim) -> RenderableType:
 
 def show(results: Results, comparison: Comparison, folder: Path) -> None:
     out = console()
-    out.print(plain(comparison.citation, "bold"), plain(wording.READING), "", sep="\n")
+    out.print(plain(comparison.citation, "bold"), plain(wording.reading(comparison)), "", sep="\n")
     for table in comparison.tables:
         out.print(_figures(table))
         out.print(plain(table.note), "", sep="\n")

@@ -26,9 +26,9 @@ STATES: dict[Verdict, State] = {
     "undecided": "inconclusive",
     "unmeasured": "skipped",
 }
-READING = (
-    "Every ratio is a cost over another cost, so below 1 is faster. Our times are TSC ticks, the "
-    "5th percentile of interleaved calls, and the brackets hold a 95% interval for this run's "
+_READING = (
+    "Every ratio is a cost over another cost, so below 1 is faster. Our times are TSC ticks, "
+    "{statistic}, and the brackets hold a 95% interval for this run's "
     "input and processes; another run can move a ratio by several per cent. Ticks are not "
     "the paper's unit: compare ratios. A claim holds if the whole interval, widened by any ± "
     "beside it, meets its criterion, fails if none of it does, and is undecided otherwise."
@@ -36,6 +36,10 @@ READING = (
 OUTCOME_HEADINGS = ("case", "criterion", "published", "ours", "verdict")
 
 _NOTHING = "–"
+
+
+def reading(comparison: Comparison) -> str:
+    return _READING.format(statistic=comparison.statistic)
 
 
 def headline(comparison: Comparison) -> str:

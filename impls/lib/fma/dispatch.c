@@ -2,8 +2,6 @@
 #include "lib/fma/engine.h"
 #include "lib/limbs.h"
 
-#define USES_IFMA (CTEXP_KERNEL_IFMA && FMA_LANES == 4)
-
 #if USES_IFMA
 #define LANES 8
 #else
@@ -23,7 +21,6 @@ static const ctexp_impl *const engines[] = {
 
 typedef struct {
     const ctexp_impl *engine;
-    const ctexp_kernel *mul, *sqr;
     size_t limbs;
     size_t part_size;
     _Alignas(CACHE_LINE) unsigned char parts[]; /* a context of the engine for each run */
@@ -36,14 +33,6 @@ static const ctexp_impl *engine_for(size_t bits) {
         engine++;
     }
     return *engine;
-}
-
-static const ctexp_kernel *kernel_named(const ctexp_impl *engine, const char *name) {
-    const ctexp_kernel *kernel = engine->kernels;
-    while (strcmp(kernel->name, name) != 0) {
-        kernel++;
-    }
-    return kernel;
 }
 
 static size_t part_size(const ctexp_impl *engine, size_t bits) {
@@ -65,8 +54,6 @@ static int prepare(void *context, const limb *modulus, size_t bits) {
     }
     dispatch_context *c = context;
     c->engine = engine;
-    c->mul = kernel_named(engine, "mul");
-    c->sqr = kernel_named(engine, "sqr");
     c->limbs = CTEXP_LIMBS(bits);
     c->part_size = part_size(engine, bits);
 
@@ -90,21 +77,19 @@ static int modexp(void *context, limb *result, const limb *base, const limb *exp
     return status;
 }
 
-static void run_in_all_lanes(dispatch_context *c, const ctexp_kernel *kernel) {
+static void run_in_all_lanes(dispatch_context *c, size_t kernel) {
     unsigned char *part = c->parts;
     for (size_t lane = 0; lane < LANES; lane += c->engine->lanes, part += c->part_size) {
-        kernel->run(part);
+        c->engine->kernels[kernel].run(part);
     }
 }
 
 static void run_mul(void *context) {
-    dispatch_context *c = context;
-    run_in_all_lanes(c, c->mul);
+    run_in_all_lanes(context, ENGINE_MUL);
 }
 
 static void run_sqr(void *context) {
-    dispatch_context *c = context;
-    run_in_all_lanes(c, c->sqr);
+    run_in_all_lanes(context, ENGINE_SQR);
 }
 
 const ctexp_impl ctexp_implementation = {

@@ -1,6 +1,5 @@
 /* The implementations that dispatch.c chooses from. Each is constant-time in the exponent, the base
- * and the modulus, and has the kernels "mul" and "sqr". Its context_size is 0 for the sizes that it
- * leaves to the next. */
+ * and the modulus. Its context_size is 0 for the sizes that it leaves to the next. */
 #ifndef CTEXP_LIB_FMA_ENGINE_H
 #define CTEXP_LIB_FMA_ENGINE_H
 
@@ -11,7 +10,13 @@
 #define FMA_LANES 1
 #endif
 
-/* Didier et al. on 8 lanes. Only in `fastest-batch`, and only with CTEXP_KERNEL_IFMA. */
+/* The first two of each one's kernels. */
+enum { ENGINE_MUL, ENGINE_SQR };
+
+/* Valgrind's twin of an IFMA build makes the same choices, and runs them on the portable lanes. */
+#define USES_IFMA ((CTEXP_KERNEL_IFMA || CTEXP_VALGRIND_TWIN) && FMA_LANES == 4)
+
+/* Didier et al. on 8 lanes. Only with USES_IFMA. */
 extern const ctexp_impl batch_ifma_engine;
 
 /* A fixed window on the kernels of kernel.h. Only with CTEXP_KERNEL_FMA. */

@@ -1,0 +1,103 @@
+"""Didier et al.'s method (section 6.1): the mean over inputs of the fastest of many calls."""
+
+import functools
+from collections.abc import Callable, Sequence
+from dataclasses import dataclass
+
+import numpy as np
+
+from ctexp.harness import bench, host, samples, toolchain
+from ctexp.harness.build import Build
+from ctexp.harness.child import Child
+from ctexp.harness.engine import EXPECTED_FAILURES, Answer, Question, failure_cell, make_cell
+from ctexp.harness.numbers import Operands, random_operands, seeded
+from ctexp.scripts.papers.judging import Estimate
+
+STATISTIC = "the mean over random inputs of the fastest call"
+CALLS = 1000  # to warm up, and again to time
+
+_FEWEST_CALLS = 2
+_RESAMPLES = 400
+
+
+@dataclass(frozen=True)
+class Effort:
+    inputs: int
+    seconds: float | None  # for each row; None makes all CALLS, however long they take
+
+
+EFFORTS = {"quick": Effort(8, 0.25), "standard": Effort(16, 2.0), "paper": Effort(50, None)}
+
+
+@dataclass(frozen=True)
+class Entry:
+    question: Question
+    build: Build
+    kernel: str | None
+
+
+def _operands(question: Question, index: int, lanes: int) -> Operands:
+    return random_operands(
+        seeded("minima", question.seed, index), question.bits, lanes, question.bits
+    )
+
+
+def _fastest(entry: Entry, index: int, effort: Effort) -> tuple[int, int, int]:
+    """Returns the ticks of the fastest call on one input, the calls, and the operations in each."""
+    question, driver = entry.question, toolchain.driver(bench.DRIVER)
+    workload = bench.Workload(entry.kernel, functools.partial(_operands, question, index))
+    with Child(driver, entry.build, question.bits, core=host.timing_core()) as child:
+        watch = bench.Stopwatch(child, question.seed, workload)
+        calls = warm_up = CALLS
+        if effort.seconds is not None:
+            fitting = int(effort.seconds / effort.inputs / watch.call_seconds)
+            calls = min(CALLS, max(_FEWEST_CALLS, fitting))
+            warm_up = calls // 4  # the stopwatch has made two already
+        ticks = min(watch.time_each(warm_up, calls))
+        watch.verify()
+    return ticks, calls, watch.operations
+
+
+def mean_of(minima: Sequence[float]) -> Estimate:
+    """The mean, and then that of each resample of the inputs. Every row gets the same picks."""
+    values = np.array(minima)
+    picks = np.random.default_rng(0).integers(len(values), size=(_RESAMPLES, len(values)))
+    return np.append(values.mean(), values[picks].mean(axis=1))
+
+
+def _summarise(entry: Entry, rows: Sequence[tuple[int, int, int]]) -> tuple[Answer, Estimate]:
+    estimate = mean_of([ticks / operations for ticks, _, operations in rows])
+    mean, name = float(estimate[0]), samples.file_name(entry.question, entry.kernel or "")
+    cell = make_cell(
+        entry.question,
+        entry.build.info,
+        "pass",
+        f"{mean:,.0f} ticks per {entry.kernel or 'exponentiation'}, as {STATISTIC}.",
+        kernel=entry.kernel,
+        ticks=mean,
+        counts={"inputs": len(rows), "calls": min(calls for _, calls, _ in rows)},
+        samples_file=name,
+    )
+    data = samples.encode(("fastest_ticks", "calls", "operations_per_call"), rows)
+    return Answer(cell, {name: data}), estimate
+
+
+def race(
+    entries: Sequence[Entry], effort: Effort, on_input: Callable[[], None]
+) -> list[tuple[Answer, Estimate | None]]:
+    """All rows take an input before any takes the next, so a slow spell is shared."""
+    rows: list[list[tuple[int, int, int]]] = [[] for _ in entries]
+    failed: dict[int, Answer] = {}
+    for index in range(effort.inputs):
+        for number in seeded("order", index).sample(range(len(entries)), len(entries)):
+            entry = entries[number]
+            try:
+                if number not in failed:
+                    rows[number].append(_fastest(entry, index, effort))
+            except EXPECTED_FAILURES as failure:
+                failed[number] = Answer(failure_cell(entry.question, entry.build.info, failure))
+        on_input()
+    return [
+        (failed[number], None) if number in failed else _summarise(entry, rows[number])
+        for number, entry in enumerate(entries)
+    ]
