@@ -11,7 +11,17 @@ from ctexp.harness import bench, manifest
 from ctexp.harness.errors import InputError, Unavailable
 from ctexp.harness.results import Host, Results, load_results
 from ctexp.leakage.emulator.counting import CLASSES
-from ctexp.scripts.papers import command, gueron, hachez, measuring, negre, pages, wording
+from ctexp.scripts.papers import (
+    command,
+    didier,
+    didier_timings,
+    gueron,
+    hachez,
+    measuring,
+    negre,
+    pages,
+    wording,
+)
 from ctexp.scripts.papers.judging import FASTER, MISSING, SLOWER, claim, judge, outcome
 from ctexp.scripts.papers.paper import Job, Measurements, Paper, jobs, table
 from ctexp.scripts.papers.tables import Comparison, Criterion, Ratio, stored_in
@@ -119,9 +129,11 @@ def test_a_failure_keeps_measurement_apart_from_conjecture(split, verdict):
     assert ("give 0.700" in causes.get("Measured (2048 bits)", "")) == (verdict != "holds")
 
 
-@pytest.mark.parametrize("name", command.PAPERS)
-def test_a_paper_asks_for_all_that_its_tables_need(name):
-    paper = command.BY_NAME[name]
+EVERY_PAPER = command.BY_NAME | {"didier": didier.WITHOUT_IFMA, "with IFMA": didier_timings.PAPER}
+
+
+@pytest.mark.parametrize(("name", "paper"), EVERY_PAPER.items())
+def test_a_paper_asks_for_all_that_its_tables_need(name, paper):
     assert {job.impl for job in paper.timed} <= set(manifest.built_in())
     measured = made_up(dict.fromkeys(paper.timed, 1000))
     measured.counted = dict.fromkeys(paper.counted, np.array([1000.0]))
