@@ -1,6 +1,7 @@
 """Turns an implementation, a compiler and a level into the shared object that engines examine."""
 
 import dataclasses
+import hashlib
 import re
 import shlex
 import shutil
@@ -196,6 +197,17 @@ def build(target: Target) -> Build:
         except BuildFailed:
             pass  # There is no archive, or it is not position-independent.
     return link(libraries)
+
+
+def sources_sha256(impl: Implementation) -> str:
+    """Covers its sources, the headers beside them, and the shared arithmetic."""
+    files = [impl.path]
+    if not impl.prebuilt:
+        sources = impl.sources()
+        headers = {header for source in sources for header in source.parent.glob("*.h")}
+        shared = [file for pattern in ("*.[ch]", "*.py") for file in LIBRARY.rglob(pattern)]
+        files = [*sources, *filter(Path.is_file, headers), *shared]
+    return hashlib.sha256("".join(sorted(map(sha256, files))).encode()).hexdigest()
 
 
 def for_valgrind(native: Build) -> Build:

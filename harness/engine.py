@@ -50,7 +50,6 @@ def make_cell(
         build=info,
         verdict=verdict,
         reason=reason,
-        breaks_claim=verdict == "wrong",
         claim=impl.manifest.claims.of(question.secret) if question.secret else None,
         again=shlex.join([*again, "--seed", str(question.seed)]),
         **details,

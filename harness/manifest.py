@@ -4,7 +4,7 @@ import tomllib
 from collections.abc import Sequence
 from dataclasses import dataclass
 from pathlib import Path
-from typing import Any, Literal
+from typing import Annotated, Any, Literal
 
 from pydantic import BaseModel, ConfigDict, Field, ValidationError, model_validator
 
@@ -15,6 +15,11 @@ from ctexp.harness.results import Claim, Kind, Secret
 BUILT_IN = ROOT / "impls"
 SOURCE_SUFFIXES = (".c", ".cc", ".cpp", ".S", ".s")
 MAX_MANIFEST_BYTES = 1 << 20
+
+
+# What a process can be given.
+Word = Annotated[str, Field(pattern=r"^[^\x00]*$")]
+VariableName = Annotated[str, Field(pattern=r"^[^\x00=]+$")]
 
 
 class Table(BaseModel):
@@ -63,13 +68,13 @@ class Accept(Table):
 
 class Manifest(Table):
     summary: str = ""
-    sources: list[str] | None = None
-    cflags: list[str] = []
-    libs: list[str] = []
+    sources: list[Word] | None = None
+    cflags: list[Word] = []
+    libs: list[Word] = []
     static: bool = False
     package: str | None = None
     cpu: list[str] = []
-    env: dict[str, str] = {}
+    env: dict[VariableName, Word] = {}
     kernel: Literal["auto", "portable"] = "auto"
     default: bool = True
     claims: Claims = Claims()
@@ -127,10 +132,10 @@ def _read_manifests(file: Path, name: str) -> dict[str, Manifest]:
                 if isinstance(changes.get(table), dict):
                     merged[table] = data.get(table, {}) | changes[table]
             manifests[variant] = Manifest.model_validate(merged)
-    except tomllib.TOMLDecodeError as error:
-        raise InputError(f"{file} is not valid TOML: {error}.") from None
     except ValidationError as error:
         raise InputError(f"{where}: {explain(error)}") from None
+    except (ValueError, RecursionError) as error:
+        raise InputError(f"{file} is not valid TOML: {error}.") from None
     return manifests
 
 

@@ -214,6 +214,11 @@ class Cell(Record):
     # ops
     ops: OperationModel | None = None
 
+    @model_validator(mode="after")
+    def _wrong_breaks(self) -> Self:
+        self.breaks_claim |= self.verdict == "wrong"
+        return self
+
     @property
     def place(self) -> tuple[object, ...]:
         """What the cell is about, whatever compiled it."""
@@ -227,6 +232,7 @@ class Cell(Record):
 class ImplInfo(Record):
     summary: str = ""
     source: str | None = None
+    sources_sha256: str | None = Field(None, description="Unlike a build's, the same on any host")
     claims: dict[Secret, Claim] = {}
 
 

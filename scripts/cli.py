@@ -200,6 +200,10 @@ def adopt_baseline(
     if (status := status_of(baseline)) != Status.HOLDS:
         complain(f"{run} breaks a claim or lacks an answer, so {out} is unchanged.")
         raise typer.Exit(status)
+    skipped = (c for c in baseline.cells if c.engine in ("ctgrind", "trace") and c.skip_cause)
+    if any("valgrind" not in results.host_of(cell).tools for cell in skipped):
+        complain(f"{run} was made without Valgrind, so {out} is unchanged.")
+        raise typer.Exit(Status.NO_ANSWER)
     write_atomically(out, output.encode(baseline))
     print(f"{out} now has {len(baseline.cells)} cells.")
 

@@ -1,5 +1,7 @@
 """The terminal: messages in which users' text stays text, and the progress bar."""
 
+import contextlib
+import os
 import re
 import sys
 from typing import Self
@@ -20,13 +22,26 @@ def plain(text: object, style: str = "") -> Text:
     return Text(printable(str(text)), style)
 
 
+class _Output(Console):
+    def on_broken_pipe(self) -> None:
+        """Rich would exit with 1, which says that a claim is broken."""
+        with contextlib.suppress(SystemExit):
+            super().on_broken_pipe()
+
+
 def console() -> Console:
     width = None if sys.stdout.isatty() else _PIPED_WIDTH
-    return Console(width=width, markup=False, highlight=False, emoji=False)
+    return _Output(width=width, markup=False, highlight=False, emoji=False)
+
+
+def _say(line: str) -> None:
+    """A log that cannot be written must not stop a run, or change its status."""
+    with contextlib.suppress(OSError):
+        os.write(2, f"{line}\n".encode())
 
 
 def complain(message: str) -> None:
-    print(f"ctexp: {printable(message)}", file=sys.stderr)
+    _say(f"ctexp: {printable(message)}")
 
 
 class ProgressBar:
@@ -56,7 +71,7 @@ class ProgressBar:
         if steps:
             self._bar.add_task(stage, total=steps)
             if not self._console.is_terminal:
-                print(f"{stage}...", file=sys.stderr, flush=True)
+                _say(f"{stage}...")
 
     def advance(self) -> None:
         self._bar.update(self._bar.task_ids[-1], advance=1, refresh=True)

@@ -11,7 +11,7 @@ from importlib.metadata import version
 from typing import Protocol
 
 from ctexp.harness import bench, child, host, inputs, manifest
-from ctexp.harness.build import Build, Target, build, for_valgrind
+from ctexp.harness.build import Build, Target, build, for_valgrind, sources_sha256
 from ctexp.harness.check import check
 from ctexp.harness.engine import Answer, Question, answer_safely, make_cell
 from ctexp.harness.errors import Unavailable, WrongCpu
@@ -81,6 +81,7 @@ def _describe(impl: Implementation) -> ImplInfo:
     return ImplInfo(
         summary=impl.manifest.summary,
         source=str(source.relative_to(ROOT) if source.is_relative_to(ROOT) else source),
+        sources_sha256=sources_sha256(impl),
         claims={secret: impl.manifest.claims.of(secret) for secret in SECRETS},
     )
 
@@ -112,6 +113,7 @@ class Evaluation:
         self._plan_id = hashlib.sha256(repr([*self._order, options]).encode()).hexdigest()[:16]
         index, count = request.shard
         self._questions = plan[index - 1 :: count]
+        self._impls = {target.impl.name: _describe(target.impl) for target in request.targets}
         self._builds: dict[Target, Build | Unavailable] = {}
         self._checks: dict[tuple[Target, int], Cell] = {}
         self.answers: list[Answer] = []
@@ -162,10 +164,9 @@ class Evaluation:
         self._dudect()
 
     def results(self, command: str) -> Results:
-        impls = {target.impl.name: target.impl for target in self._request.targets}
         cells = [answer.cell for answer in self.answers]
         cells.sort(key=lambda cell: self._order.get(cell.key, -1))
-        cells.sort(key=lambda cell: list(impls).index(cell.impl))
+        cells.sort(key=lambda cell: list(self._impls).index(cell.impl))
         run = Run(
             version=version("ctexp"),
             started=self._started.isoformat(timespec="seconds"),
@@ -177,12 +178,11 @@ class Evaluation:
         )
         if self._request.shard[1] > 1:
             run.shards, run.shard_count = [self._request.shard[0]], self._request.shard[1]
-        described = {name: _describe(impl) for name, impl in impls.items()}
         return Results(
             schema_version=SCHEMA,
             host=host.describe(),
             run=run,
-            impls=described,
+            impls=self._impls,
             vectors=self._vectors.files,
             cells=cells,
         )

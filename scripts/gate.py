@@ -1,30 +1,45 @@
 """Holds a run against a baseline: what got worse, and what could not be compared."""
 
+import re
 from collections import defaultdict
-from collections.abc import Iterator
+from collections.abc import Iterable, Iterator
 from typing import get_args
 
-from ctexp.harness.results import OBSERVERS, Cell, Claim, Finding, Gate, Results
+from ctexp.harness.results import OBSERVERS, Cell, Claim, Finding, Gate, Kind, Results
 
 DETERMINISTIC = ("check", "ctgrind", "trace", "ops", "emulator")
 
 _ADDRESS_KINDS = OBSERVERS[1:]  # coarsest first
+_ANSWERED = ("pass", "leak")
+_OFFSET = re.compile(r"\+0x[0-9a-f]+$")  # ends the name of a site in a stripped file
 _BULKY = {"witness", "picture", "stack", "new"}
 _SAMPLING_SLACK = 0.35  # of the secret's bits, where two counts come from different flips
 
 
-def _is_known(finding: Finding, earlier: list[Finding]) -> bool:
+def _covers(old: Finding, new: Finding) -> bool:
     """Matches by function and kind, so moved lines change nothing. A finer address is no worse."""
-    covering = {finding.kind}
-    if finding.kind in _ADDRESS_KINDS:
-        covering = set(_ADDRESS_KINDS[: _ADDRESS_KINDS.index(finding.kind) + 1])
-    return any(old.function == finding.function and old.kind in covering for old in earlier)
+    covering = {new.kind}
+    if new.kind in _ADDRESS_KINDS:
+        covering = set(_ADDRESS_KINDS[: _ADDRESS_KINDS.index(new.kind) + 1])
+    same_place = _OFFSET.sub("", old.function or "") == _OFFSET.sub("", new.function or "")
+    return same_place and old.kind in covering
+
+
+def _unmatched(earlier: Iterable[Finding], findings: Iterable[Finding]) -> Iterator[Finding]:
+    """Sites in a stripped file can only be counted, so each of those matches once."""
+    left = list(earlier)
+    for found in sorted(findings, key=lambda each: get_args(Kind).index(each.kind)):
+        match = next((old for old in left if _covers(old, found)), None)
+        if match is None:
+            yield found
+        elif _OFFSET.search(match.function or ""):
+            left.remove(match)
 
 
 def _new_findings(old: Cell, new: Cell) -> Iterator[str]:
-    if old.verdict not in ("pass", "leak"):
+    if old.verdict not in _ANSWERED:
         return
-    fresh = [found for found in new.findings if not _is_known(found, old.findings)]
+    fresh = list(_unmatched(old.findings, new.findings))
     for found in fresh:
         found.new = True
     for kind, function in dict.fromkeys((found.kind, found.function) for found in fresh):
@@ -72,14 +87,49 @@ def _slower(old: Cell, new: Cell, threshold: float) -> Iterator[str]:
 
 
 def _partners(baseline: Results, results: Results) -> Iterator[tuple[Cell, Cell]]:
-    """Pairs cells of the same compiler and level, or else with the baseline's only build."""
+    """Pairs cells of the same compiler and level, or else with the only build that is like it."""
     candidates: defaultdict[object, list[Cell]] = defaultdict(list)
     for old in baseline.cells:
         candidates[old.place].append(old)
     for new in results.cells:
         olds = candidates[new.place]
-        for old in olds if len(olds) == 1 else [each for each in olds if each.key == new.key][:1]:
-            yield old, new
+        same = [old for old in olds if old.key == new.key][:1]
+        alike = [old for old in olds if old.build and new.build and old.build.cc == new.build.cc]
+        yield from next(([(each[0], new)] for each in (same, alike, olds) if len(each) == 1), ())
+
+
+def _gaps(baseline: Results, results: Results, pairs: list[tuple[Cell, Cell]]) -> Iterator[str]:
+    """Names what was not compared, where that is no failure."""
+
+    def named(cells: Iterable[Cell]) -> str:
+        engines: defaultdict[str, dict[str, None]] = defaultdict(dict)
+        for cell in cells:
+            engines[cell.impl][cell.engine] = None
+        return "; ".join(f"{impl} ({', '.join(each)})" for impl, each in engines.items())
+
+    paired = {id(cell) for pair in pairs for cell in pair}
+    answered = {id(new) for old, new in pairs if old.verdict in _ANSWERED}
+    whole = [] if results.run.shards else baseline.cells
+    timed = [(old, new) for old, new in pairs if old.speedup and new.ticks]
+    gaps = {
+        "The baseline has no answer for": (
+            new for new in results.cells if new.verdict in _ANSWERED and id(new) not in answered
+        ),
+        "This run leaves out": (old for old in whole if id(old) not in paired),
+        "This CPU cannot run": (new for _, new in pairs if new.skip_cause == "cpu"),
+        "Speed is not compared without OpenSSL": (new for _, new in timed if not new.speedup),
+    }
+    yield from (f"{gap}: {names}." for gap, cells in gaps.items() if (names := named(cells)))
+    if any(baseline.host_of(old).cpu != results.host_of(new).cpu for old, new in timed):
+        yield f"Speed is not compared: the baseline's CPU is {baseline.host.cpu}."
+
+
+def _is_lost(old: Cell, new: Cell) -> bool:
+    if old.engine not in DETERMINISTIC or old.verdict not in _ANSWERED:
+        return False
+    if new.verdict == "skipped":
+        return new.skip_cause not in ("cpu", "failed")
+    return new.verdict == "inconclusive"
 
 
 def _weaker_manifests(baseline: Results, results: Results) -> None:
@@ -103,19 +153,17 @@ def hold_against(
 
     `whole` says that the run did not choose its implementations, so none should have gone.
     """
-    gate = Gate(baseline=name, compared=0, lost=[], notes=[])
+    pairs = list(_partners(baseline, results))
+    notes = list(_gaps(baseline, results, pairs))
+    gate = Gate(baseline=name, compared=len(pairs), lost=[], notes=notes)
     same_seed = baseline.run.seed == results.run.seed
-    for old, new in _partners(baseline, results):
-        gate.compared += 1
+    for old, new in pairs:
         found = [*_weaker_claims(old, new), *_new_findings(old, new)]
         found += _more_exposed(old, new, same_seed)
         if baseline.host_of(old).cpu == results.host_of(new).cpu:
             found += _slower(old, new, threshold)
-        elif old.speedup and not gate.notes:
-            gate.notes.append(f"Speed is not compared: the baseline's CPU is {baseline.host.cpu}.")
         new.regressions = found or None
-        ran_before = old.engine in DETERMINISTIC and old.verdict in ("pass", "leak")
-        if ran_before and new.verdict == "skipped" and new.skip_cause not in ("cpu", "failed"):
+        if _is_lost(old, new):
             gate.lost.append(f"{new.impl}, {new.engine} at {new.bits} bits: {new.reason}")
     _weaker_manifests(baseline, results)
     for cell in results.cells:
@@ -123,8 +171,6 @@ def hold_against(
     if whole:
         gone = sorted({cell.impl for cell in baseline.cells} - set(results.impls))
         gate.lost += [f"{impl}: it is not in this run." for impl in gone]
-    if results.cells and not gate.compared:
-        gate.lost.append("Everything: no cell of this run is in the baseline.")
     gate.lost = list(dict.fromkeys(gate.lost))
     results.gate = gate
 

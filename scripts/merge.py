@@ -6,14 +6,21 @@ from pathlib import Path
 from ctexp.harness.errors import InputError
 from ctexp.harness.results import Cell, Gate, Results, load_results
 from ctexp.scripts import journal
+from ctexp.scripts.console import complain
 from ctexp.scripts.output import sample_files
 from ctexp.scripts.report.summary import severity
 
 
 def load_run(path: Path) -> tuple[Results, dict[str, bytes]]:
-    """Takes a folder, a results file or a journal. Returns the results and their samples."""
-    if path.is_dir() and not (path / "results.json").exists() and (path / journal.NAME).exists():
-        path /= journal.NAME
+    """Takes a folder, a results file or a journal. Returns the results and their samples.
+
+    An interrupted shard's earlier results are stale, and would pass for this run's.
+    """
+    if (unfinished := path / journal.NAME).is_file():
+        if (path / "results.json").exists() and not journal.read(unfinished)[0].run.shards:
+            complain(f"These are the results from before the interrupted run in {unfinished}.")
+        else:
+            path = unfinished
     if path.name == journal.NAME:
         results, answers = journal.read(path)
         results.cells = [answer.cell for answer in answers]
@@ -25,10 +32,19 @@ def load_run(path: Path) -> tuple[Results, dict[str, bytes]]:
     return results, {name: (folder / name).read_bytes() for name in stored}
 
 
-def _join_shards(runs: Sequence[Results], merged: Results) -> None:
-    sharded = [run.run for run in runs if run.run.shards]
-    if len({(run.plan, run.shard_count) for run in sharded}) > 1:
+def _require_one_run(shards: Sequence[Results]) -> None:
+    gated = {shard.gate is not None for shard in shards if not shard.missing}
+    if len({(shard.run.plan, shard.run.shard_count) for shard in shards}) > 1 or len(gated) > 1:
         raise InputError("These shards come from different commands, so they do not add up.")
+    digests: dict[str, str | None] = {}
+    for name, info in (item for shard in shards for item in shard.impls.items()):
+        if digests.setdefault(name, info.sources_sha256) != info.sources_sha256:
+            raise InputError(f"The sources of {name} differ between these shards: run all again.")
+
+
+def _join_shards(runs: Sequence[Results], merged: Results) -> None:
+    _require_one_run([run for run in runs if run.run.shards])
+    sharded = [run.run for run in runs if run.run.shards]
     if sharded:
         merged.run.plan, merged.run.shard_count = sharded[0].plan, sharded[0].shard_count
         merged.run.shards = sorted({index for run in sharded for index in run.shards or ()})

@@ -9,7 +9,7 @@ from pathlib import Path
 
 from ctexp.harness.engine import Answer
 from ctexp.harness.errors import InputError
-from ctexp.harness.results import Results, load_results
+from ctexp.harness.results import Cell, Results, load_results
 from ctexp.scripts import gate, journal, output
 from ctexp.scripts.console import ProgressBar, complain
 from ctexp.scripts.evaluation import Evaluation
@@ -47,6 +47,19 @@ def _load_unfinished(path: Path, resume: bool) -> tuple[Results | None, list[Ans
     return None, []
 
 
+def _complete_again(cell: Cell, request: Request, options: Options) -> None:
+    """Adds the options that an engine does not know of, where the verdict may rest on them."""
+    more: list[object] = []
+    if cell.engine in ("check", "rsa") and cell.verdict != "pass":
+        more += (word for path in request.vectors for word in ("--vectors", path))
+    if cell.engine == "dudect" and request.tolerance is not None:
+        more += ("--tolerance", request.tolerance)
+    if cell.regressions:
+        more += ("--baseline", options.baseline, "--slowdown", f"{100 * options.slowdown:g}")
+    if more:
+        cell.again = f"{cell.again} {shlex.join(map(str, more))}"
+
+
 def evaluate(request: Request, options: Options) -> Results:
     """The seed is the one given, else the interrupted run's, else the baseline's, else random."""
     output.require_writable(options.out)
@@ -81,10 +94,13 @@ def evaluate(request: Request, options: Options) -> Results:
                 gate.hold_against(
                     baseline, results, name, options.slowdown, not options.named_impls
                 )
+            for cell in results.cells:
+                _complete_again(cell, request, options)
             files = {n: data for answer in evaluation.answers for n, data in answer.files.items()}
             output.write_run(options.out, results, files, render(results))
         except InputError:  # such as a missing symbol, found before any cell is worth keeping
-            log.path.unlink()
+            if not unfinished:
+                log.path.unlink()
             raise
         except (KeyboardInterrupt, OSError):
             complain(f"Finished cells are in {log.path}. Add --resume to the command to go on.")

@@ -45,10 +45,10 @@ def unanswered(results: Results) -> list[Cell]:
 
 def open_questions(results: Results) -> list[str]:
     """What is unanswered although no cell says so."""
-    lost = [
-        f"The baseline has what this run lacks. {text}"
-        for text in (results.gate.lost if results.gate else ())
-    ]
+    gate = results.gate
+    lost = [f"The baseline has what this run lacks. {text}" for text in (gate.lost if gate else ())]
+    if gate and not gate.compared and not _is_partial(results):
+        lost.append("No cell of this run is in the baseline.")
     return lost + [f"Missing: {text}." for text in results.missing or ()]
 
 

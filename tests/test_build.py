@@ -82,6 +82,9 @@ def test_the_users_folder_wins_over_a_built_in(plant, monkeypatch, tmp_path):
         ('[variants.x]\ncflag = ["-O1"]', "variant x"),
         ('cflags = "-O1"', "cflags"),
         ("summary = ", "not valid TOML"),
+        pytest.param("cflags = " + 3000 * "[", "not valid TOML", id="nested"),
+        ('env = {"A=B" = "c"}', "env"),
+        ('cflags = ["\\u0000"]', "cflags"),
         ('[[accept]]\nfunction = "f"', "reason"),
         ('sources = ["absent.c"]', "absent.c"),
     ],
@@ -101,6 +104,14 @@ def test_a_bad_manifest_names_the_cause(plant, manifest, message):
 def test_what_the_host_lacks_is_not_the_users_fault(plant, manifest, message):
     with pytest.raises(Unavailable, match=message):
         plant(manifest=manifest).build()
+
+
+def test_cpp_can_use_the_shared_arithmetic(tmp_path):
+    (tmp_path / "a.cc").write_text(
+        'extern "C" {\n#include "lib/abi.h"\n}\n'
+        '__attribute__((visibility("default"))) auto f = abi_prepare;'
+    )
+    assert build(Target(resolve([str(tmp_path)])[0], "gcc")).info.kernel
 
 
 def test_cpp_and_assembly_link_together(tmp_path):

@@ -1,6 +1,7 @@
 """The gate: real regressions fail it, and harmless changes do not."""
 
 import json
+import shlex
 import shutil
 import sqlite3
 from importlib.metadata import distribution
@@ -10,8 +11,9 @@ import jsonschema
 import pytest
 from conftest import REPOSITORY
 
+from ctexp.harness.errors import InputError
 from ctexp.harness.results import Results, load_results
-from ctexp.scripts import gate
+from ctexp.scripts import gate, merge, output
 from ctexp.scripts.status import status_of
 
 
@@ -73,6 +75,13 @@ CHANGES = {
     "perhaps slower": (timed(1.0, 1.02), timed(0.6, 0.95), 0),
     "slower on another CPU": (timed(1.0, 1.02), timed(0.5, 0.5, cpu="B"), 0),
     "Valgrind is gone": ({}, skipped("tool"), 3),
+    "a verdict is gone": ({}, {"verdict": "inconclusive"}, 3),
+    "moved code in a stripped file": (leak("bank", "a.so+0x10"), leak("bank", "a.so+0x2f"), 0),
+    "another site in a stripped file": (
+        leak("bank", "a.so+0x10"),
+        {"findings": [{"kind": "bank", "function": f"a.so+0x{n}0"} for n in (1, 2)]},
+        1,
+    ),
     "the size is declined": ({}, skipped("size"), 3),
     "the CPU cannot run it": ({}, skipped("cpu"), 0),
 }
@@ -91,6 +100,50 @@ def test_a_baseline_of_other_code_is_no_success():
         cell.bits = 1024
     gate.hold_against(run_of(), results, "baseline", 0.1, whole=False)
     assert status_of(results) == 3
+
+
+def test_a_shard_of_new_cells_is_judged_with_the_others():
+    shards = [run_of(), run_of()]
+    for index, shard in enumerate(shards, 1):
+        shard.run.shards, shard.run.shard_count = [index], 2
+        for cell in shard.cells:
+            cell.bits *= index
+        gate.hold_against(run_of(), shard, "baseline", 0.1, whole=False)
+    assert [status_of(shard) for shard in shards] == [0, 0]
+    assert status_of(merge.merge([(shard, {}) for shard in shards])[0]) == 0
+    shards[0].gate = None
+    with pytest.raises(InputError, match="different commands"):
+        merge.merge([(shard, {}) for shard in shards])
+
+
+def test_a_build_is_held_to_its_compilers_cell_when_its_level_changes():
+    baseline = run_of()
+    baseline.cells += run_of(build={"cc": "clang", "flags": [], "sha256": "1"}).cells[:1]
+    results = run_of(**leak("bank"), build={"cc": "gcc", "flags": [], "sha256": "2", "opt": "O3"})
+    gate.hold_against(baseline, results, "baseline", 0.1, whole=False)
+    assert status_of(results) == 1
+
+
+@pytest.mark.parametrize(
+    ("before", "after", "note"),
+    [
+        (skipped("tool"), {}, "The baseline has no answer for: x (trace)."),
+        ({}, skipped("cpu"), "This CPU cannot run: x (trace)."),
+        ({"impl": "y"}, {}, "This run leaves out: y (trace)."),
+        (timed(1, 1), {"engine": "bench", "ticks": 9}, "Speed is not compared without OpenSSL"),
+        (timed(1, 1), timed(1, 1, cpu="B", ticks=9), "Speed is not compared: the baseline's CPU"),
+    ],
+)
+def test_the_gate_names_what_it_did_not_compare(before, after, note):
+    results = run_of(**after)
+    gate.hold_against(run_of(**before), results, "baseline", 0.1, whole=False)
+    assert any(each.startswith(note) for each in results.gate.notes)
+
+
+def test_a_run_without_valgrind_is_no_baseline(ctexp, tmp_path):
+    (tmp_path / "results.json").write_bytes(output.encode(run_of(**skipped("tool"))))
+    run = ctexp("baseline", "results.json")
+    assert (run.status, "without Valgrind" in run.stderr) == (3, True)
 
 
 def sarif_schema():
@@ -125,6 +178,8 @@ def test_a_leak_put_into_a_real_implementation_fails_the_gate(ctexp, tmp_path):
     assert "worse than the baseline" in run.stdout
     assert "finding: bank in modexp" in (run.out / "summary.md").read_text()
     assert baseline.read_bytes() == kept
+    again = shlex.split(run.cells(engine="trace")[0]["again"])[1:]
+    assert ctexp(*again, "--out", "again").status == 1
 
     suites = ElementTree.parse(run.out / "junit.xml").getroot()
     assert (suites.get("tests"), suites.get("failures")) == ("2", "1")

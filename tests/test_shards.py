@@ -39,9 +39,19 @@ def test_shards_add_up_and_keep_hosts_apart(ctexp, tmp_path):
     assert (first.count("×"), second.count("×")) == (2, 2)
     assert "Fastest first" not in (run.out / "report.html").read_text()
 
+    header = stored | {"cells": []}  # of a later run of this shard, which was killed
+    (tmp_path / "2/unfinished.jsonl").write_text(json.dumps(header))
+    assert ctexp("report", "1", "2", "3", "--out", "merged").status == 3
+    (tmp_path / "2/unfinished.jsonl").unlink()
+
+    stored["impls"]["ladder"]["sources_sha256"] = "edited"
+    (tmp_path / "2/results.json").write_text(json.dumps(stored))
+    assert "sources of ladder differ" in ctexp("report", "1", "2", "--out", "merged").stderr
+
     stored["run"]["plan"] = "another"
     (tmp_path / "2/results.json").write_text(json.dumps(stored))
-    assert ctexp("report", "1", "2", "--out", "merged").status == 2
+    run = ctexp("report", "1", "2", "--out", "merged")
+    assert (run.status, "different commands" in run.stderr) == (2, True)
 
 
 @pytest.mark.parametrize("stop", [signal.SIGINT, signal.SIGKILL])
@@ -69,10 +79,23 @@ def test_an_interrupted_run_keeps_its_cells_and_resumes(ctexp, plant, tmp_path, 
     journal.write_text(journal.read_text().replace("No wrong", "Kept: no wrong") + '{"cell": {"im')
     assert ctexp("report", journal, "--out", "so-far").status == 3
     assert ctexp(*options, "--bits", "66", "--resume").status == 2
+    source = slow.folder / "impl.c"
+    text = source.read_text()
+    source.write_text(text.replace("ctexp_implementation", "misspelt"))
+    assert ctexp(*options, "--resume").status == 2
+    source.write_text(text)
     run = ctexp(*options, "--resume")
     assert run.status == 0
     assert [cell["reason"].startswith("Kept") for cell in run.cells()] == [True, False]
     assert not journal.exists()
+
+
+@pytest.mark.parametrize(("redirection", "status"), [("| true", 0), (">/dev/full 2>&1", 3)])
+def test_lost_output_does_not_read_as_a_broken_claim(tmp_path, redirection, status):
+    script = f'"$0" eval ladder --engines check --bits 2 {redirection}'
+    done = subprocess.run(["bash", "-o", "pipefail", "-c", script, CTEXP], cwd=tmp_path)
+    assert done.returncode == status
+    assert (tmp_path / "results/latest/results.json").exists()
 
 
 def test_a_full_disk_leaves_the_earlier_run_whole(ctexp, monkeypatch):

@@ -9,7 +9,7 @@ typedef struct {
     mont_ctx mont;
     limb working[PADDED_LIMBS]; /* what the abi_run functions update */
     /* Tables, for an implementation whose context_size adds room for them. */
-    _Alignas(CACHE_LINE) limb extra[];
+    alignas(CACHE_LINE) limb extra[];
 } abi_context;
 
 /* Returns sizeof(abi_context), or 0 if the ABI does not allow that size. */

@@ -11,7 +11,7 @@
 
 /* An odd modulus m of n limbs. R is 2^(64 n). */
 typedef struct {
-    _Alignas(CACHE_LINE) limb value[PADDED_LIMBS];
+    alignas(CACHE_LINE) limb value[PADDED_LIMBS];
     limb negated[PADDED_LIMBS]; /* R - m */
     limb k0;                    /* -1 / m mod 2^64 */
     size_t limbs;               /* n */

@@ -39,7 +39,7 @@ static row_fn *row_for(size_t n) {
 
 /* The number low + R high. Reductions move `low` up through the spare limbs. */
 typedef struct {
-    _Alignas(CACHE_LINE) limb low[MAX_LIMBS + 2];
+    alignas(CACHE_LINE) limb low[MAX_LIMBS + 2];
     double_limb high;
 } accumulator;
 

@@ -2,6 +2,8 @@
 #ifndef CTEXP_LIB_CT_H
 #define CTEXP_LIB_CT_H
 
+#include <stdalign.h>
+
 #include "ctexp.h"
 
 typedef ctexp_limb limb;

@@ -48,8 +48,8 @@ void window_modexp(window_method method, abi_context *context, limb *result, con
     }
 
     /* Steps 6 and 7: the top digit needs no arithmetic. */
-    _Alignas(CACHE_LINE) limb h[PADDED_LIMBS];
-    _Alignas(CACHE_LINE) limb power[PADDED_LIMBS];
+    alignas(CACHE_LINE) limb h[PADDED_LIMBS];
+    alignas(CACHE_LINE) limb power[PADDED_LIMBS];
     size_t position = (exponent_bits - 1) / w * w;
     layout->retrieve(&stored, limbs_bits(exponent, exponent_limbs, position, w), h);
 

@@ -6,8 +6,9 @@ Every ratio is a cost over another cost, so below 1 is faster.
 from collections import Counter
 from typing import Literal
 
-from pydantic import Field
+from pydantic import Field, ValidationError
 
+from ctexp.harness.errors import InputError, explain
 from ctexp.harness.results import Record, Results
 
 KEY = "paper"
@@ -101,4 +102,7 @@ class Comparison(Record):
 def stored_in(results: Results) -> Comparison | None:
     """Returns None for the results of any other command."""
     stored = (results.model_extra or {}).get(KEY)
-    return None if stored is None else Comparison.model_validate(stored)
+    try:
+        return None if stored is None else Comparison.model_validate(stored)
+    except ValidationError as error:
+        raise InputError(f"The key {KEY} of these results is malformed: {explain(error)}") from None

@@ -23,7 +23,7 @@ typedef struct {
     const ctexp_impl *engine;
     size_t limbs;
     size_t part_size;
-    _Alignas(CACHE_LINE) unsigned char parts[]; /* a context of the engine for each run */
+    alignas(CACHE_LINE) unsigned char parts[]; /* a context of the engine for each run */
 } dispatch_context;
 
 /* Returns NULL if the ABI does not allow that size. */

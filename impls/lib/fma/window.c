@@ -14,7 +14,7 @@ typedef struct {
     const fma_kernel *kernel;
     size_t limbs;
     limb moduli[FMA_LANES][MAX_LIMBS];
-    _Alignas(CACHE_LINE) double leading_zeros[CACHE_LINE / sizeof(double)];
+    alignas(CACHE_LINE) double leading_zeros[CACHE_LINE / sizeof(double)];
     double numbers[];
 } fma_context;
 

@@ -8,7 +8,7 @@ typedef struct {
     /* What the kernels work on. */
     vec working[MAX_DIGITS], quotient[MAX_DIGITS], product[2 * MAX_DIGITS];
     limb numbers[LANES * CTEXP_LIMBS(BATCH52_MAX_BITS)];
-    _Alignas(CACHE_LINE) vec powers[]; /* n digits each */
+    alignas(CACHE_LINE) vec powers[]; /* n digits each */
 } batch_context;
 
 batch52_method batch52_best(size_t bits) {

@@ -8,7 +8,7 @@
 #include "lib/ifma/karatsuba.h"
 
 typedef struct {
-    _Alignas(CACHE_LINE) vec modulus[MAX_DIGITS];
+    alignas(CACHE_LINE) vec modulus[MAX_DIGITS];
     vec inverse[MAX_DIGITS];   /* N' = -1 / N mod R */
     vec one[MAX_DIGITS];       /* R mod N */
     vec r_squared[MAX_DIGITS]; /* R^2 mod N */
