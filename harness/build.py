@@ -52,6 +52,10 @@ def _linked_kernels(path: Path) -> str:
     return "+".join(name for name in _KERNELS if name in words) or "portable"
 
 
+def present_kernels() -> list[str]:
+    return [name for name, needs in _KERNELS.items() if needs <= host.cpu_features()]
+
+
 @dataclass(frozen=True, eq=False)
 class Target:
     impl: Implementation
@@ -64,8 +68,13 @@ class Target:
         """The tuned kernels that this build may use. Nothing is chosen at run time."""
         if self.impl.manifest.kernel == "portable":
             return []
-        present = [name for name, needs in _KERNELS.items() if needs <= host.cpu_features()]
-        return [name for name in present if not (self.valgrind_twin and name == "ifma")]
+        return [name for name in present_kernels() if not (self.valgrind_twin and name == "ifma")]
+
+    @property
+    def missing_features(self) -> list[str]:
+        # Compilers write sse4.2 and avx512-ifma where the kernel has sse4_2 and avx512ifma.
+        present = {_letters(feature) for feature in host.cpu_features()}
+        return [feature for feature in self.impl.manifest.cpu if _letters(feature) not in present]
 
     @property
     def library_flags(self) -> list[str]:
@@ -161,9 +170,7 @@ def _letters(feature: str) -> str:
 def build(target: Target) -> Build:
     """Raises Unavailable if the host cannot build or run it, and InputError if it is at fault."""
     impl = target.impl
-    # Compilers write sse4.2 and avx512-ifma where the kernel has sse4_2 and avx512ifma.
-    present = {_letters(feature) for feature in host.cpu_features()}
-    if missing := [feature for feature in impl.manifest.cpu if _letters(feature) not in present]:
+    if missing := target.missing_features:
         raise WrongCpu(f"This CPU lacks {', '.join(missing)}.")
     if impl.prebuilt:
         return Build(target, impl.path, target.describe(impl.path))

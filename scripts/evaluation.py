@@ -8,6 +8,7 @@ from collections.abc import Callable, Iterator, Sequence
 from concurrent.futures import ThreadPoolExecutor, as_completed
 from datetime import UTC, datetime
 from importlib.metadata import version
+from pathlib import Path
 from typing import Protocol
 
 from ctexp.harness import bench, child, host, inputs, manifest
@@ -134,7 +135,9 @@ class Evaluation:
         known = {a.cell.key: a for a in earlier if a.cell.verdict not in ("skipped", "error")}
         for question in list(self._questions):
             answer, built = known.get(_key(question)), self._builds[question.target]
-            if answer and isinstance(built, Build) and answer.cell.build == built.info:
+            if not answer or not isinstance(built, Build):
+                continue
+            if answer.cell.build in (built.info, for_valgrind(built).info):
                 self.answers.append(answer)
                 self._questions.remove(question)
                 if question.engine == "check":
@@ -206,6 +209,8 @@ class Evaluation:
         for question in (each for each in self._questions if each.engine == engine):
             built = self._builds[question.target]
             checked = self._checks.get((question.target, question.bits))
+            if isinstance(built, WrongCpu) and engine == "emulator":  # which makes its own build
+                built = Build(question.target, Path(), question.target.describe())
             if isinstance(built, Unavailable):
                 info, reason = question.target.describe(), str(built)
                 cause = "cpu" if isinstance(built, WrongCpu) else "host"

@@ -28,5 +28,5 @@ tidy() {
         -isystem /usr/include/valgrind -DVGA_amd64=1 -DVGO_linux=1 -DVGP_amd64_linux=1 "$@"
 }
 find "${folders[@]}" tests -name '*.c' -print0 | tidy -DCTEXP_KERNEL_ADX=1 -DCTEXP_KERNEL_FMA=1
-find impls/lib/ifma impls/fastest-batch -name '*.c' -print0 | tidy -DCTEXP_KERNEL_IFMA=1 -DFMA_LANES=4
+find impls/lib/ifma impls/fastest-batch -name '*.c' -print0 | tidy -DCTEXP_KERNEL_IFMA=1 -DPREFERS_IFMA=1
 echo "Lint passed."

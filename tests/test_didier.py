@@ -168,10 +168,10 @@ def test_the_ifma_code_is_right_at_the_papers_sizes(name, bits):
 @pytest.mark.parametrize(
     ("name", "cc", "bits", "secret"),
     [
-        ("didier", "gcc", 256, "exponent"),
+        ("didier", "gcc", 1100, "exponent"),  # the widest window
         ("didier", "clang-19", 256, "exponent"),
         ("didier-x4-cios", "gcc", 256, "base"),
-        ("didier-karatsuba-truncated", "gcc", 256, "base"),
+        ("didier-karatsuba-truncated", "gcc", 1024, "base"),
         ("fastest-batch", "gcc", 256, "modulus"),
     ],
 )
@@ -186,6 +186,8 @@ def test_the_ifma_code_runs_alike_for_all_secrets(name, cc, bits, secret):
 IFMA_PIECE = """\
 #if CTEXP_KERNEL_IFMA
 #include <immintrin.h>
+#include <string.h>
+limb spare[24];
 __attribute__((target("avx512f,avx512ifma"), noinline)) static void planted_ifma(limb *x) {{
     __m512i v = _mm512_set1_epi64(x[0]), one = _mm512_set1_epi64(1);
     v = _mm512_and_si512(_mm512_madd52lo_epu64(v, one, one), one);
@@ -204,9 +206,12 @@ __attribute__((target("avx512f,avx512ifma"), noinline)) static void planted_ifma
     [
         ("", "pass", set()),
         ("x[0] ^= x[0] == 2;", "wrong", set()),
+        ('x[0] ^= x[0] == 2; __asm__("adox %%eax, %%eax" ::: "eax");', "inconclusive", set()),
         ("if (x[0] & 1) sink = 1;", "leak", {"branch"}),
         ("v = _mm512_i64gather_epi64(v, (void *)table, 1);", "leak", {"byte", "bank"}),
         ("v += _mm512_maskz_loadu_epi64(x[0], (void *)table);", "leak", {"page", "bank"}),
+        ("memcpy(spare, spare + 8 + (x[0] & 1) * 8, 8 + sink);", "leak", {"line"}),
+        ("__builtin_prefetch(spare + (x[0] & 1) * 8);", "inconclusive", set()),
         ("if (x[0] == 2) __builtin_trap();", "error", set()),
     ],
 )
@@ -219,6 +224,23 @@ def test_the_emulator_catches_what_only_the_ifma_build_does(plant, fault, verdic
     for finding in cell.findings:
         assert finding.kind in kinds
         assert (finding.function, finding.line) == ("planted_ifma", planted.line_of(fault))
+
+
+@needs_bochs
+def test_the_emulator_sees_a_leak_that_needs_a_full_exponent(plant):
+    leak = "if (exponent_bits > 400) sink = table[limbs_bit(exponent, i) * 8]"
+    top = IFMA_PIECE.format(fault="") + f"#define mont_sqr(c, r, a) mont_sqr(c, r, a); {leak}\n"
+    planted = plant(top=top, after="planted_ifma(result);")
+    cell = emulated(*planted.ask("emulator", 512, "exponent"), SMALL).cell
+    assert [found.kind for found in cell.findings] == ["line"]
+
+
+@needs_bochs
+def test_the_emulator_runs_code_that_this_cpu_cannot(plant, ctexp):
+    top = IFMA_PIECE.format(fault="x[0] ^= 1;")
+    planted = plant(top=top, after="planted_ifma(result);", manifest='cpu = ["no_such_feature"]')
+    run = ctexp("eval", planted, "--engines", "emulator", "--bits", "2", "--secrets", "exponent")
+    assert (run.status, run.cells()[0]["verdict"]) == (1, "wrong")
 
 
 @needs_bochs

@@ -288,6 +288,7 @@ def modexp_cases(lanes: int) -> Iterator[tuple[int, int, list[tuple[int, int, in
         ("fastest-x2", 2, (FMA,)),
         ("fastest-batch", 4, (FMA,)),
         ("fastest-batch", 4, ()),
+        ("fma-classic", 4, (FMA,)),
         ("fastest-batch", 8, (FMA, IFMA)),
     ],
 )

@@ -129,7 +129,11 @@ def test_a_failure_keeps_measurement_apart_from_conjecture(split, verdict):
     assert ("give 0.700" in causes.get("Measured (2048 bits)", "")) == (verdict != "holds")
 
 
-EVERY_PAPER = command.BY_NAME | {"didier": didier.WITHOUT_IFMA, "with IFMA": didier_timings.PAPER}
+EVERY_PAPER = command.BY_NAME | {
+    "didier": didier_timings.PAPER,
+    "on FMA": didier.ON_FMA,
+    "portable": didier.PORTABLE,
+}
 
 
 @pytest.mark.parametrize(("name", "paper"), EVERY_PAPER.items())

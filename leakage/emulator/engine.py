@@ -8,7 +8,7 @@ from ctexp.harness.errors import UnsupportedSize
 from ctexp.harness.results import Cell
 from ctexp.leakage.claims import describe_findings, leak_cell, require_secret_bits
 from ctexp.leakage.emulator.cases import WrongCase, check_cases
-from ctexp.leakage.emulator.subject import Subject, ifma_build
+from ctexp.leakage.emulator.subject import MISCOMPUTED, Subject, ifma_build, instructions_in
 from ctexp.leakage.emulator.survey import Survey
 
 _EVIDENCE = "This is the IFMA build under the Bochs emulator, not on this CPU."
@@ -29,23 +29,23 @@ def _examine(question: Question, built: Build, effort: Effort) -> Cell:
     ran, known = check_cases(subject, question.seed, effort.work)
     survey = Survey(subject, secret, question.seed)
     survey.run(effort.instructions)
-    notes = []
-    if survey.longest_exponent < question.bits:
-        notes.append(f"The longest exponent that was traced has {survey.longest_exponent} bits.")
-
+    doubt = survey.unseen and f"It uses {survey.unseen}, whose address Bochs does not show."
     if findings := survey.findings():
-        doubt = None
         if any(finding.kind == "branch" for finding in findings):
             doubt = "What follows a branch that depends on the secret went unexamined."
         reason = describe_findings(findings, secret)
-        return leak_cell(question, built, reason, findings, doubt, cases=ran, notes=notes)
+        return leak_cell(question, built, reason, findings, doubt, cases=ran)
     if not survey.used_ifma:
         raise UnsupportedSize(f"It runs no IFMA instruction at {question.bits} bits.")
+    if doubt:
+        return make_cell(question, built.info, "inconclusive", doubt, cases=ran)
     reason = (
         f"No wrong result in {ran} of {known} cases, and no branch or address differed over"
         f" {survey.tried} values of the {secret}."
     )
-    return make_cell(question, built.info, "pass", reason, cases=ran, notes=notes)
+    if survey.part:
+        reason += f" With a full-length exponent, {survey.part:,} instructions were compared."
+    return make_cell(question, built.info, "pass", reason, cases=ran)
 
 
 def emulated(question: Question, build: Build, effort: Effort = DEFAULT_EFFORT) -> Answer:
@@ -56,6 +56,9 @@ def emulated(question: Question, build: Build, effort: Effort = DEFAULT_EFFORT) 
     except EXPECTED_FAILURES as failure:
         example = failure.counterexample if isinstance(failure, WrongCase) else None
         cell = failure_cell(question, build.info, failure, counterexample=example)
+        if cell.verdict == "wrong" and (suspects := instructions_in(build, *MISCOMPUTED)):
+            doubt = f"A result was wrong, but it uses {suspects[0]}, which Bochs 2.7 miscomputes."
+            cell = make_cell(question, build.info, "inconclusive", doubt)
     if cell.verdict != "skipped":
         cell.evidence, cell.reason = "emulator", f"{cell.reason} {_EVIDENCE}"
     return Answer(cell)

@@ -64,7 +64,6 @@ EXPORT(sector)
     jmp .Lreturned
 .Ltraced:
     DEBUGGER_STOP
-EXPORT(trace_start)
     call *%rax
     DEBUGGER_STOP
 .Lreturned:

@@ -45,7 +45,10 @@ log: log
 panic: action=fatal
 """
 # For Bochs's debugger. Each `c` runs to the guest's next stop.
-_TRACE_ONE_CALL = "c\ntrace on\ntrace-mem on\nc\ntrace off\ntrace-mem off\n"
+_TRACING = "trace on\ntrace-mem on\n{run}\ntrace off\ntrace-mem off\n"
+
+# True traces a whole call. A range traces those of its instructions, and must end before it does.
+Traced = bool | range
 
 
 def require_bochs() -> str:
@@ -88,7 +91,7 @@ class Machine:
         self.exports = {name: BASE + at for name, at in library.exports.items()}
         self._memory = bytearray(library.image(BASE, self.runtime))
         self._calls: list[bytes] = []
-        self._traced = 0
+        self._traced: list[str] = []  # the debugger's commands for each
         for slot in library.constructor_slots():
             self.call(*self.unpack("<Q", BASE + slot))
 
@@ -103,11 +106,15 @@ class Machine:
         self._memory += data
         return address
 
-    def call(self, function: int, *arguments: int, traced: bool = False) -> int:
+    def call(self, function: int, *arguments: int, traced: Traced = False) -> int:
         """Adds a call with up to five arguments, and returns its number."""
         padding = [0] * (5 - len(arguments))
-        self._calls.append(_CALL.pack(function, *arguments, *padding, traced, 0))
-        self._traced += traced
+        self._calls.append(_CALL.pack(function, *arguments, *padding, bool(traced), 0))
+        if isinstance(traced, range):
+            part = _TRACING.format(run=f"s {len(traced)}")
+            self._traced.append(f"c\ns {traced.start}\n{part}c\n")
+        elif traced:
+            self._traced.append("c\n" + _TRACING.format(run="c"))
         return len(self._calls) - 1
 
     def run(self, seconds: float) -> Outcome:
@@ -118,7 +125,7 @@ class Machine:
         if megabytes > _MAX_MEGABYTES:
             raise Unavailable(f"It needs more than the emulator's {_MAX_MEGABYTES} MiB.")
         blocks = range(_CALLS, _CALLS + len(memory), _BLOCK_BYTES)
-        script = "".join(f"xp /1b {at:#x}\n" for at in blocks) + _TRACE_ONE_CALL * self._traced
+        script = "".join([*(f"xp /1b {at:#x}\n" for at in blocks), *self._traced])
         script += f'c\nwritemem "after" {_CALLS:#x} {len(memory)}\nq\n'
         with tempfile.TemporaryDirectory(prefix="ctexp-bochs-") as scratch:
             folder = Path(scratch)
@@ -127,12 +134,12 @@ class Machine:
             (folder / "bochsrc").write_text(_CONFIGURATION.format(megabytes=megabytes))
             (folder / "script").write_text(script)
             after = self._boot(folder, seconds)
-            found = traces.read(folder / "printed", self.runtime["trace_start"])
+            found = traces.read(folder / "printed")
         outcome = Outcome(after, found)
         if len(after) != len(memory) or outcome.returned(len(self._calls)) != 1:
             raise Misbehaved("The emulated machine stopped before its last call")
-        if len(found) != self._traced:
-            raise Misbehaved(f"Bochs printed {len(found)} traces for {self._traced} calls")
+        if len(found) != len(self._traced):
+            raise Misbehaved(f"Bochs printed {len(found)} traces for {len(self._traced)} calls")
         return outcome
 
     def _boot(self, folder: Path, seconds: float) -> bytes:

@@ -9,32 +9,42 @@ from ctexp.harness.build import Build, Target, build
 from ctexp.harness.errors import Misbehaved, Unavailable, UnsupportedSize, WrongResult
 from ctexp.harness.numbers import MAX_EXPONENT_BITS, Operands, limbs, pack, unpack
 from ctexp.harness.toolchain import BuildFailed, run_tool
-from ctexp.leakage.emulator.machine import Machine, Outcome, require_bochs
+from ctexp.leakage.emulator.machine import Machine, Outcome, Traced, require_bochs
 
 # Far more than any boot that the default effort asks for, even of unoptimised code.
 _SECONDS = 1800
 _GUARD = b"\xa5" * 64
 # abi_version, lanes, context_size, prepare, modexp, release and kernels.
 _IMPL = "<IIQQQQQ"
+# Bochs 2.7 gets the carry of adox wrong, and gives 0 for some fused sums that nearly cancel.
+MISCOMPUTED = ("adox", "vfmadd", "vfmsub", "vfnmadd", "vfnmsub")
 
 
 class _TigerLake(Target):
-    """A build for the emulated CPU, whatever this one has."""
+    """A build for the emulated CPU, whatever this one has, without the MISCOMPUTED kernels."""
 
     @property
     def kernels(self) -> list[str]:
-        return [] if self.impl.manifest.kernel == "portable" else ["adx", "fma", "ifma"]
+        return [] if self.impl.manifest.kernel == "portable" else ["ifma"]
+
+    @property
+    def missing_features(self) -> list[str]:
+        return []
+
+
+def instructions_in(built: Build, *prefixes: str) -> list[str]:
+    code = run_tool([host.require_tool("objdump"), "-d", built.path], "objdump")
+    return [prefix for prefix in prefixes if f"\t{prefix}" in code]
 
 
 def ifma_build(target: Target) -> Build:
-    """Returns what a host with IFMA would build. Raises Unavailable if that has no use for it."""
+    """Builds with the IFMA kernel. Raises Unavailable if the implementation has no use for it."""
     require_bochs()
     try:
         built = build(_TigerLake(target.impl, target.cc, target.opt))
     except BuildFailed as failure:
         raise Misbehaved(f"It does not build with CTEXP_KERNEL_IFMA. {failure}") from None
-    code = run_tool([host.require_tool("objdump"), "-d", built.path], "objdump")
-    if "vpmadd52" not in code:
+    if not instructions_in(built, "vpmadd52"):
         raise Unavailable("It has no IFMA code, so the other engines examine what runs.")
     return built
 
@@ -98,7 +108,7 @@ class Session:
         )
         self._fill(self._modulus, 0, self._number_bytes)  # it is valid during the call only
 
-    def modexp(self, operands: Operands, traced: bool = False) -> int:
+    def modexp(self, operands: Operands, traced: Traced = False) -> int:
         """Returns where the result will be kept."""
         self._stage(self._base, pack(operands.base, operands.bits))
         self._stage(self._exponent, pack(operands.exponent, operands.exponent_bits))

@@ -11,7 +11,7 @@ from ctexp.harness.results import Finding, Kind, Secret
 from ctexp.harness.toolchain import run_tool
 from ctexp.leakage import sites
 from ctexp.leakage.emulator.cases import WrongCase
-from ctexp.leakage.emulator.machine import BASE, Machine
+from ctexp.leakage.emulator.machine import BASE, Machine, Traced
 from ctexp.leakage.emulator.subject import Session, Subject
 from ctexp.leakage.emulator.traces import Trace, differences
 from ctexp.leakage.trace import secrets
@@ -19,6 +19,8 @@ from ctexp.leakage.trace import secrets
 _SHORT_EXPONENT = 5
 _OVERHEAD_BITS = 8  # that the table and the conversions are worth
 _FEWEST_SECRETS = 2
+_FEWEST_BITS_IN_A_PART = 8  # worth more than a window
+_UNSEEN_ADDRESSES = (b"prefetch", b"clflush", b"clwb")  # Bochs prints none for these
 _INSTRUCTIONS_A_BOOT = 1 << 19  # Bochs prints about 150 bytes for each
 
 
@@ -62,16 +64,18 @@ class Survey:
         self._rng = seeded("emulator", subject.bits, seed)
         self._sites: dict[tuple[Kind, int], None] = {}  # an ordered set
         self.tried = 0
-        self.longest_exponent = 0
+        self.part = 0  # instructions of a full-length call, if it was too long to trace
+        self.unseen: str | None = None  # an instruction whose addresses were not compared
         self.used_ifma = False
 
-    def _trace(self, inputs: Sequence[Operands]) -> list[list[Trace]]:
+    def _trace(self, inputs: Sequence[Operands], traced: Traced) -> list[list[Trace]]:
         """Returns each input's traces: that of modexp, after that of prepare for the modulus."""
-        session, with_prepare = Session(self._subject), self._secret == "modulus"
+        session = Session(self._subject)
+        with_prepare = self._secret == "modulus" and traced is True
         kept = []
         for operands in inputs:
             session.prepare(list(operands.modulus), traced=with_prepare)
-            kept.append(session.modexp(operands, traced=True))
+            kept.append(session.modexp(operands, traced))
         _plant_controls(session.machine)
         outcome = session.run()
         _require_controls(outcome.traces[-4:])
@@ -85,37 +89,47 @@ class Survey:
 
     def _note_differences(self, reference: Trace, other: Trace) -> None:
         for kind, index in differences(reference, other):
-            # What happens in the guest's memcpy is its caller's doing.
-            while index > 0 and reference[index].address < BASE:
-                index -= 1
+            # What happens in the guest's memcpy is the doing of the call, before the PLT's jump.
+            if reference[index].address < BASE:
+                while index > 0 and reference[index].address < BASE:
+                    index -= 1
+                index -= index > 0 and reference[index].mnemonic == b"jmp"
             self._sites[kind, reference[index].address - BASE] = None
 
-    def _compare(self, exponent_bits: int, instructions: int) -> int:
+    def _compare(self, exponent_bits: int, instructions: int, traced: Traced = True) -> int:
         """Traces as many secrets as the instructions allow, and returns those of one modexp."""
         subject = self._subject
         first = secrets.reference(self._rng, subject.bits, subject.lanes, exponent_bits)
-        [reference] = self._trace([first])
-        self.used_ifma |= any(step.mnemonic.startswith(b"vpmadd52") for step in reference[-1])
+        [reference] = self._trace([first], traced)
+        for mnemonic in {step.mnemonic for trace in reference for step in trace}:
+            self.used_ifma |= mnemonic.startswith(b"vpmadd52")
+            if mnemonic.startswith(_UNSEEN_ADDRESSES):
+                self.unseen = mnemonic.decode()
         length = sum(map(len, reference))
         count = max(_FEWEST_SECRETS, instructions // length - 1)
         others = itertools.islice(secrets.others(self._rng, first, self._secret), count)
         while batch := list(itertools.islice(others, max(1, _INSTRUCTIONS_A_BOOT // length))):
-            for traces in self._trace(batch):
+            for traces in self._trace(batch, traced):
                 for pair in zip(reference, traces, strict=True):
                     self._note_differences(*pair)
             self.tried += len(batch)
-        self.longest_exponent = exponent_bits
         return len(reference[-1])
 
     def run(self, instructions: int) -> None:
-        """Spends half on many secrets with a short exponent, and half on a few with a long one."""
-        per_bit = self._compare(_SHORT_EXPONENT, instructions // 2) / (
-            _SHORT_EXPONENT + _OVERHEAD_BITS
-        )
-        fitting = int(instructions / 2 / (1 + _FEWEST_SECRETS) / per_bit)
-        length = min(self._subject.bits, fitting - _OVERHEAD_BITS)
-        if length > _SHORT_EXPONENT:
-            self._compare(length, instructions // 2)
+        """Spends half on many secrets with a short exponent, and half on a few with a full one.
+
+        Algorithms choose their window by the exponent's length, so a call that is too long is
+        traced in part, from after its table is built, and not shortened.
+        """
+        bits, half = self._subject.bits, instructions // 2
+        per_bit = self._compare(_SHORT_EXPONENT, half) // (_SHORT_EXPONENT + _OVERHEAD_BITS)
+        whole = per_bit * bits
+        wanted = max(half // (1 + _FEWEST_SECRETS), _FEWEST_BITS_IN_A_PART * per_bit)
+        if whole <= wanted:
+            self._compare(bits, half)
+        elif all(kind != "branch" for kind, _ in self._sites):  # else its length is unknown
+            self.part = min(wanted, whole // 5)
+            self._compare(bits, 0, range(whole // 10, whole // 10 + self.part))
 
     def findings(self) -> list[Finding]:
         library = self._subject.build.path

@@ -31,8 +31,8 @@ class Difference(NamedTuple):
     step: int  # the index of the instruction at fault
 
 
-def read(path: Path, start: int) -> list[Trace]:
-    """Returns a trace for each time that the instruction at `start` ran.
+def read(path: Path) -> list[Trace]:
+    """Returns a trace for each time that tracing was on.
 
     The machine's clock ticks once for each instruction, which shows if the output has a gap.
     """
@@ -43,9 +43,7 @@ def read(path: Path, start: int) -> list[Trace]:
         for line in lines:
             if instruction := _INSTRUCTION.match(line):
                 tick, address = int(instruction[1]), int(instruction[2], 16)
-                if address == start:
-                    found.append(steps := [])
-                elif steps is not None and tick != due:
+                if steps and tick != due:
                     raise Misbehaved("Bochs left instructions out of a trace")
                 if steps is not None:
                     steps.append(Step(address, instruction[3], []))
@@ -53,6 +51,8 @@ def read(path: Path, start: int) -> list[Trace]:
             elif steps and (access := _ACCESS.match(line)):
                 first = int(access[1], 16)
                 steps[-1].accesses.append((first, first + int(access[2]) - 1))
+            elif line.startswith(b"Tracing enabled"):
+                found.append(steps := [])
             elif line.startswith(b"Tracing disabled"):
                 steps = None
     return found
@@ -70,11 +70,12 @@ def _coarsest(ours: Step, theirs: Step) -> Kind:
 def differences(reference: Trace, other: Trace) -> Iterator[Difference]:
     """Ends at the first branch that goes two ways: what follows is not compared.
 
-    Both traces end with the instruction after the call, so neither is a prefix of the other.
+    Both end with the instruction after the call, or are equally long parts of one. Parts that start
+    at different instructions were parted by a branch before them.
     """
     for index, (ours, theirs) in enumerate(zip(reference, other, strict=True)):
         if ours.address != theirs.address:
-            yield Difference("branch", index - 1)
+            yield Difference("branch", max(index - 1, 0))
             return
         if ours.accesses != theirs.accesses:
             yield Difference(_coarsest(ours, theirs), index)

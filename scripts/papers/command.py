@@ -15,7 +15,7 @@ BY_NAME = {
     "gueron": gueron.PAPER,
     "hachez": hachez.PAPER,
     "negre": negre.PAPER,
-    "didier": didier.PAPER,
+    "didier": didier.for_this_cpu(),
 }
 PAPERS = tuple(BY_NAME)
 
@@ -24,8 +24,6 @@ def run_paper(name: str, profile: str, out: Path, seed: int) -> Status:
     """Measures, writes and prints a paper's tables. A claim that fails is no error."""
     paper = BY_NAME[choose("ctexp paper", name, PAPERS)]
     choose("--profile", profile, list(PROFILES))
-    if profile == "quick" and paper.quick:
-        paper = paper.quick
     output.require_writable(out)
     with ProgressBar() as progress:
         experiment = Experiment(paper, profile, seed, progress)

@@ -5,21 +5,21 @@ import functools
 from collections.abc import Callable, Sequence
 from dataclasses import dataclass
 
-from ctexp.harness import host
+from ctexp.harness.build import present_kernels
 from ctexp.scripts.papers import didier_printed as printed
 from ctexp.scripts.papers import didier_timings
 from ctexp.scripts.papers.didier_printed import (
     CIOS,
     CLASSIC,
+    FMA_CLASSIC,
+    FMA_TRUNCATED,
     KARATSUBA,
     TRUNCATED,
-    TRUNCATED_KARATSUBA,
 )
 from ctexp.scripts.papers.judging import Sheet, claim, outcome
 from ctexp.scripts.papers.paper import Job, Measurements, Paper, table
 from ctexp.scripts.papers.tables import Criterion, Source, Table
 
-_IFMA = {"avx512f", "avx512vl", "avx512ifma"}
 _MADD = "VPMADD52"
 _ROWS = {
     _MADD: "vpmadd52luq and vpmadd52huq",
@@ -105,43 +105,42 @@ _COUNTS = (
     ),
 )
 
-# Table 9's row without truncation multiplies by CIOS, which is one product in five or six.
-_WHOLE = dataclasses.replace(
-    printed.EXPONENTIATIONS,
-    rows={**printed.EXPONENTIATIONS.rows, CLASSIC: printed.EXPONENTIATIONS.rows[CIOS]},
-)
+
+def _gain_rows(each: printed.Printed, classic: str, truncated: str) -> printed.Printed:
+    """Table 9's row without truncation multiplies by CIOS, which is one product in five or six."""
+    before = each.rows.get(CLASSIC) or each.rows[CIOS]
+    return dataclasses.replace(each, rows={classic: before, truncated: each.rows[TRUNCATED]})
 
 
-def _without_ifma(sizes: Sequence[int], impls: Sequence[str]) -> Paper:
-    panels = [
-        (each, bits, [impl for impl in impls if impl in each.at(bits)])
-        for each in (printed.MULTIPLICATIONS, printed.SQUARINGS, _WHOLE)
-        for bits in sizes
-    ]
+def _without_ifma(classic: str, truncated: str, sizes: Sequence[int], lanes: str) -> Paper:
+    operations = (printed.MULTIPLICATIONS, printed.SQUARINGS, printed.EXPONENTIATIONS)
+    panels = [(_gain_rows(each, classic, truncated), bits) for each in operations for bits in sizes]
 
     def gain(measured: Measurements) -> Table:
-        sheets = [each.sheet(measured, bits, CLASSIC, rows) for each, bits, rows in panels]
+        sheets = [each.sheet(measured, bits, classic) for each, bits in panels]
         note = (
-            "This CPU has no IFMA. These are the eight portable lanes, one scalar multiplication "
-            "at a time, so only the ratios bear on Tables 7 and 9. The published exponentiation "
-            f"beside {CLASSIC} multiplies by CIOS."
+            f"This CPU has no IFMA. Ours are {lanes}, so only the ratios bear on the schoolbook"
+            " rows of Tables 7 and 9. Times are for eight operations. The published exponentiation"
+            " without truncation multiplies by CIOS."
         )
-        claims = didier_timings.truncation_claims(sheets, CLASSIC)
-        return table("The gain of truncation on this CPU", note, sheets, claims)
+        faster = didier_timings.ordered("Truncation is faster.", truncated, classic, sheets, 0)
+        return table("The gain of truncation on this CPU", note, sheets, [faster])
 
     counted = [row for _, _, rows in _COUNTS for row in rows]
     return Paper(
         citation=printed.CITATION,
-        timed=[Job(impl, bits, each.kernel) for each, bits, rows in panels for impl in rows],
+        timed=[Job(impl, bits, each.kernel) for each, bits in panels for impl in each.rows],
         tables=[*(functools.partial(_counts, *each) for each in _COUNTS), gain],
         emulated=[Job(row.impl, bits, row.kernel) for row in counted for bits in _DIGITS],
         by_minima=True,
     )
 
 
-# Checking the portable lanes at 4096 bits would alone use up the quick profile.
-WITHOUT_IFMA = dataclasses.replace(
-    _without_ifma(printed.SIZES, (CLASSIC, TRUNCATED, KARATSUBA, TRUNCATED_KARATSUBA)),
-    quick=_without_ifma(printed.SIZES[:2], (CLASSIC, TRUNCATED)),
-)
-PAPER = didier_timings.PAPER if host.cpu_features() >= _IFMA else WITHOUT_IFMA
+ON_FMA = _without_ifma(FMA_CLASSIC, FMA_TRUNCATED, printed.SIZES, "four lanes of AVX2 doubles")
+# Checking the portable lanes at 4096 bits would take minutes.
+PORTABLE = _without_ifma(CLASSIC, TRUNCATED, printed.SIZES[:2], "eight lanes in plain C")
+
+
+def for_this_cpu() -> Paper:
+    kernels = present_kernels()
+    return didier_timings.PAPER if "ifma" in kernels else ON_FMA if "fma" in kernels else PORTABLE

@@ -1,6 +1,6 @@
 """The figures of Didier et al.'s Tables 6 to 11, and how to set ours beside them."""
 
-from collections.abc import Iterable, Mapping, Sequence
+from collections.abc import Mapping, Sequence
 from dataclasses import dataclass
 
 from ctexp.scripts.papers.judging import Sheet
@@ -16,6 +16,7 @@ SIZES = (1024, 2048, 4096)
 CLASSIC, CIOS, TRUNCATED = "didier-classic", "didier-cios", "didier-truncated"
 KARATSUBA, TRUNCATED_KARATSUBA = "didier-karatsuba", "didier-karatsuba-truncated"
 X4, X4_CIOS = "didier-x4", "didier-x4-cios"
+FMA_CLASSIC, FMA_TRUNCATED = "fma-classic", "fastest-batch"
 MPN, GMP, OPENSSL, OPENSSL_X2 = "didier-gmp", "gmp", "openssl", "openssl-x2"
 
 LABELS = {
@@ -26,6 +27,8 @@ LABELS = {
     TRUNCATED_KARATSUBA: "Karatsuba, truncated",
     X4: "256-bit registers, truncated",
     X4_CIOS: "256-bit registers, Algorithms 3 and 4",
+    FMA_CLASSIC: "Algorithm 3",
+    FMA_TRUNCATED: "truncated",
     MPN: "GMP's mpn functions",
     GMP: "mpn_sec_powm",
     OPENSSL: "OpenSSL, one at a time",
@@ -51,11 +54,9 @@ class Printed:
     def jobs(self) -> list[Job]:
         return [Job(impl, bits, self.kernel) for bits in self.sizes for impl in self.at(bits)]
 
-    def sheet(
-        self, measured: Measurements, bits: int, baseline: str, only: Iterable[str] | None = None
-    ) -> Sheet:
+    def sheet(self, measured: Measurements, bits: int, baseline: str) -> Sheet:
         figures = self.at(bits)
-        labels = {impl: LABELS[impl] for impl in only or figures}
+        labels = {impl: LABELS[impl] for impl in figures}
         ours = {impl: self.batch * measured.ticks(impl, bits, self.kernel) for impl in labels}
         title = f"{self.kernel}, {bits} bits" if self.kernel else f"{bits} bits"
         return Sheet(title, bits, baseline, labels, ours, [(_SOURCE, figures)])

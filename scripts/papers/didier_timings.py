@@ -39,7 +39,7 @@ def _speedups(
     return claim(statement, f"{impl} over {other}", found, _BASELINES)
 
 
-def _ordered(statement: str, impl: str, other: str, sheets: Sequence[Sheet], first: int) -> Claim:
+def ordered(statement: str, impl: str, other: str, sheets: Sequence[Sheet], first: int) -> Claim:
     """Claims that `impl` is the faster from `first` bits up, and the slower below."""
     found = (
         sheet.compare(impl, other, FASTER if sheet.bits >= first else SLOWER)
@@ -48,10 +48,10 @@ def _ordered(statement: str, impl: str, other: str, sheets: Sequence[Sheet], fir
     return claim(statement, f"{impl} over {other}", found, _OTHER_CODE)
 
 
-def truncation_claims(sheets: Sequence[Sheet], schoolbook: str) -> list[Claim]:
+def _truncation_claims(sheets: Sequence[Sheet], schoolbook: str) -> list[Claim]:
     pairs = {"schoolbook": (TRUNCATED, schoolbook), "Karatsuba": (TRUNCATED_KARATSUBA, KARATSUBA)}
     return [
-        _ordered(f"Truncation is faster with the {name} product.", *pair, sheets, 0)
+        ordered(f"Truncation is faster with the {name} product.", *pair, sheets, 0)
         for name, pair in pairs.items()
         if _having(sheets, pair[0])
     ]
@@ -72,8 +72,8 @@ def table_6(measured: Measurements) -> Table:
     )
     claims = [
         gmp,
-        _ordered("Karatsuba multiplies faster from 1024 bits.", KARATSUBA, CLASSIC, products, 1024),
-        _ordered("Karatsuba squares faster only at 4096 bits.", KARATSUBA, CLASSIC, squares, 4096),
+        ordered("Karatsuba multiplies faster from 1024 bits.", KARATSUBA, CLASSIC, products, 1024),
+        ordered("Karatsuba squares faster only at 4096 bits.", KARATSUBA, CLASSIC, squares, 4096),
     ]
     note = "The sizes have 5, 10, 20, 40 and 80 digits, as theirs of 260 to 4154 bits have."
     return table("Table 6: eight products", note, products + squares, claims)
@@ -94,7 +94,7 @@ def table_7(measured: Measurements) -> Table:
         _BASELINES,
     )
     note = "Each operation takes the result of the one before."
-    claims = [*truncation_claims(sheets, CLASSIC), openssl]
+    claims = [*_truncation_claims(sheets, CLASSIC), openssl]
     return table("Table 7: eight Montgomery products", note, sheets, claims)
 
 
@@ -123,8 +123,8 @@ def table_8(measured: Measurements) -> Table:
 def table_9(measured: Measurements) -> Table:
     sheets = printed.EXPONENTIATIONS.sheets(measured, OPENSSL)
     claims = [
-        *truncation_claims(sheets, CIOS),
-        _ordered(
+        *_truncation_claims(sheets, CIOS),
+        ordered(
             "Karatsuba is better only at 4096 bits.", TRUNCATED_KARATSUBA, TRUNCATED, sheets, 4096
         ),
         _speedups(
@@ -147,7 +147,7 @@ def table_9(measured: Measurements) -> Table:
 def table_10(measured: Measurements) -> Table:
     sheets = printed.REGISTERS.sheets(measured, X4)
     claims = [
-        _ordered(f"512-bit registers are faster, {name}.", *pair, sheets, 0)
+        ordered(f"512-bit registers are faster, {name}.", *pair, sheets, 0)
         for name, pair in (("with CIOS", (CIOS, X4_CIOS)), ("with truncation", (TRUNCATED, X4)))
     ]
     note = "A batch's time, divided by its eight or four lanes."

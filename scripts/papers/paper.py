@@ -78,4 +78,3 @@ class Paper:
     guerons_counts: bool = False  # whether the profile `paper` takes his numbers of calls
     emulated: Sequence[Job] = ()  # kernels whose IFMA instructions are counted
     by_minima: bool = False  # whether it is timed by Didier et al.'s method, in place of bench's
-    quick: "Paper | None" = None  # a smaller one for that profile

@@ -14,7 +14,7 @@
 enum { ENGINE_MUL, ENGINE_SQR };
 
 /* Valgrind's twin of an IFMA build makes the same choices, and runs them on the portable lanes. */
-#define USES_IFMA ((CTEXP_KERNEL_IFMA || CTEXP_VALGRIND_TWIN) && FMA_LANES == 4)
+#define USES_IFMA ((CTEXP_KERNEL_IFMA || CTEXP_VALGRIND_TWIN) && PREFERS_IFMA)
 
 /* Didier et al. on 8 lanes. Only with USES_IFMA. */
 extern const ctexp_impl batch_ifma_engine;

@@ -58,7 +58,9 @@ def _constants(asm: Listing, lanes: int, radices: Iterable[Radix]) -> None:
         _vector(asm, diagonal_label(diagonal), weights)
 
 
-def source_for_radices(lanes: int, min_bits: int, windows: Mapping[Radix, int]) -> str:
+def source_for_radices(
+    lanes: int, min_bits: int, windows: Mapping[Radix, int], truncated: bool = True
+) -> str:
     asm = Listing()
     blocks = Blocks(asm, PREFIX)
     asm.line("#if CTEXP_KERNEL_FMA")
@@ -66,7 +68,7 @@ def source_for_radices(lanes: int, min_bits: int, windows: Mapping[Radix, int]) 
     asm(".text")
     structs: list[list[int | str]] = []
     for radix, window in windows.items():
-        layout = Layout(radix, lanes)
+        layout = Layout(radix, lanes, truncated)
         sizes = [radix.digits, radix.width, min_bits, radix.modulus_bits, window]
         places = [lanes, layout.lead, layout.stride // DOUBLE_BYTES]
         structs.append([*sizes, *places, *_functions(asm, blocks, layout)])
@@ -83,7 +85,7 @@ def source_for_radices(lanes: int, min_bits: int, windows: Mapping[Radix, int]) 
     return str(asm)
 
 
-def source(lanes: int, min_bits: int, windows: Mapping[int, int]) -> str:
+def source(lanes: int, min_bits: int, windows: Mapping[int, int], truncated: bool = True) -> str:
     """Kernels for moduli from `min_bits` up: one for each size in `windows`, with its window."""
     by_radix = {radix_for(bits): window for bits, window in windows.items()}
-    return source_for_radices(lanes, min_bits, by_radix)
+    return source_for_radices(lanes, min_bits, by_radix, truncated)

@@ -34,6 +34,7 @@ class Layout:
 
     radix: Radix
     lanes: int
+    truncated: bool = True  # False computes the whole of t + q * m, as a baseline
 
     @property
     def span(self) -> int:

@@ -26,7 +26,8 @@ def reduce(asm: Listing, blocks: Blocks, layout: Layout) -> None:
     asm.comment("q = t * m' mod R")
     blocks.scan(layout, Product(t, m_prime, q, n, end=n))
     asm.comment("r = (t + q * m) / R")
-    blocks.scan(layout, Product(q, m, r, n, first=n, end=2 * n, guards=GUARD_COLUMNS, addend=t))
+    guards = GUARD_COLUMNS if layout.truncated else n
+    blocks.scan(layout, Product(q, m, r, n, first=n, end=2 * n, guards=guards, addend=t))
     asm("vzeroupper")
 
 

@@ -69,7 +69,7 @@ class Block:
         product = self.product
         addend = self._at(ADDEND, column - self.middle) if product.addend else None
         # The lowest guard column matters only through its high sum.
-        high_only = column + self.layout.span < product.first
+        high_only = self.layout.truncated and column + self.layout.span < product.first
         return Sum(self.asm, self.layout, slot, addend, high_only)
 
     def _rows(self, column: int) -> range:

@@ -1,0 +1,7 @@
+"""Prints the kernels of gen_x4.py without truncation, to measure what that gains."""
+
+from gen_x4 import MIN_BITS, WINDOWS
+from kernels import source
+
+if __name__ == "__main__":
+    print(source(4, MIN_BITS, WINDOWS, truncated=False))
