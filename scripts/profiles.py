@@ -70,7 +70,8 @@ PROFILES = {"quick": _QUICK, "standard": _STANDARD, "paper": _PAPER}
 OVERVIEWS = PROFILES | {
     "quick": replace(
         _QUICK,
-        sizes={**_QUICK.sizes, "check": (512,), "bench": (512,)},
+        sizes={**_QUICK.sizes, "check": (512,), "bench": (512,), "ops": (64,)},
+        bench=Effort(mean_seconds=0.02, interleaved_seconds=0.08),
         flips=Flips(sample=64, exact_bits=0),
         secrets=("exponent",),
     ),

@@ -22,7 +22,7 @@ ROOT = Path(__file__).resolve().parents[1]
 LIBRARY, NATIVE = ROOT / "impls" / "lib", ROOT / "tests" / "native"
 FLAGS = ("-O1", "-Wall", "-Wextra", "-Werror", f"-I{ROOT}/harness/include", f"-I{ROOT}/impls")
 SANITIZERS = ("-fsanitize=address,undefined", "-fno-sanitize-recover=all")
-FMA, IFMA = "-DCTEXP_KERNEL_FMA=1", "-DCTEXP_KERNEL_IFMA=1"
+FMA, PORTABLE_LANES = "-DCTEXP_KERNEL_FMA=1", "-DCTEXP_VALGRIND_TWIN=1"
 SCALAR_SOURCES = ("abi", "amm", "amm_portable", "limbs", "mont", "table_scan", "window")
 
 DEFAULT_MXCSR, INEXACT = 0x1F80, 0x20
@@ -289,7 +289,7 @@ def modexp_cases(lanes: int) -> Iterator[tuple[int, int, list[tuple[int, int, in
         ("fastest-batch", 4, (FMA,)),
         ("fastest-batch", 4, ()),
         ("fma-classic", 4, (FMA,)),
-        ("fastest-batch", 8, (FMA, IFMA)),
+        ("fastest-batch", 8, (FMA, PORTABLE_LANES)),
     ],
 )
 def test_powers_are_right_at_every_change_of_kernel(tmp_path, compiled, name, lanes, kernels):
@@ -298,10 +298,7 @@ def test_powers_are_right_at_every_change_of_kernel(tmp_path, compiled, name, la
     objects = [compiled(source, *SANITIZERS) for source in common]
     objects.append(compiled(LIBRARY / "gen_adx.py"))
     for source in map(Path.resolve, impl.sources()):
-        if source.parent.name != "ifma":
-            objects.append(compiled(source, *SANITIZERS, *kernels, *impl.manifest.cflags))
-        elif IFMA in kernels:  # on the portable back end, so that the choice runs on any CPU
-            objects.append(compiled(source))
+        objects.append(compiled(source, *SANITIZERS, *kernels, *impl.manifest.cflags))
     run(["gcc", *SANITIZERS, *objects, "-o", tmp_path / name])
 
     def encode(values: Sequence[int], bits: int) -> bytes:

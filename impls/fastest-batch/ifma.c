@@ -4,6 +4,15 @@
 
 #if USES_IFMA
 
+/* These take seconds to compile, so they are here and not among the manifest's sources.
+ * NOLINTBEGIN(bugprone-suspicious-include) */
+#include "lib/ifma/batch.c"
+#include "lib/ifma/digits.c"
+#include "lib/ifma/karatsuba.c"
+#include "lib/ifma/montgomery.c"
+#include "lib/ifma/schoolbook.c"
+/* NOLINTEND(bugprone-suspicious-include) */
+
 static size_t best_context_size(size_t bits) {
     return batch52_context_size(batch52_best(bits), bits);
 }
