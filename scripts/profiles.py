@@ -25,7 +25,7 @@ _EVERY_KERNEL = (2, 65, 512, 1024, 1031, 1536, 2048, 3072, 4096)
 _QUICK = Profile(
     sizes={
         "check": (65, 512),
-        "bench": (512, 1024),
+        "bench": (512,),
         "ctgrind": (512,),
         "trace": (512,),
         "dudect": (512,),
@@ -70,7 +70,7 @@ PROFILES = {"quick": _QUICK, "standard": _STANDARD, "paper": _PAPER}
 OVERVIEWS = PROFILES | {
     "quick": replace(
         _QUICK,
-        sizes={**_QUICK.sizes, "check": (512,), "bench": (512,), "ops": (64,)},
+        sizes={**_QUICK.sizes, "check": (512,), "ops": (64,)},
         bench=Effort(mean_seconds=0.02, interleaved_seconds=0.08),
         flips=Flips(sample=64, exact_bits=0),
         secrets=("exponent",),

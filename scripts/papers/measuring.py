@@ -51,7 +51,7 @@ class Experiment:
         self._effort = effort_for(paper, profile)
         self._minima = minima.EFFORTS[profile]
         self.statistic = minima.STATISTIC if paper.by_minima else PERCENTILE
-        asked, known = [*paper.timed, *paper.counted, *paper.emulated], manifest.built_in()
+        asked, known = [*paper.timed, *paper.counted], manifest.built_in()
         impls = [known[name] for name in dict.fromkeys(job.impl for job in asked)]
         self._targets = make_targets(impls, None, None)
         sizes = sorted({job.bits for job in asked})
@@ -71,7 +71,7 @@ class Experiment:
             return {job: builds[job.impl] for job in asked if (job.impl, job.bits) in passed}
 
         self._count(checked(self._paper.counted))
-        self._emulate(checked(self._paper.emulated))
+        self._emulate(self._paper.emulated)
         timed = checked(self._paper.timed)
         sizes = sorted({job.bits for job in timed})
         by_minima = self._paper.by_minima
@@ -110,26 +110,26 @@ class Experiment:
         reason = f"{count:,} word multiplications."
         return make_cell(question, built.info, "pass", reason, word_multiplications=count)
 
-    def _emulate(self, builds: dict[Job, Build]) -> None:
-        boots: dict[tuple[Build, int], list[Job]] = {}
-        for job, built in builds.items():
-            boots.setdefault((built, job.bits), []).append(job)
-        if not boots:
-            return
+    def _emulate(self, jobs: Sequence[Job]) -> None:
+        """These builds do not run on this CPU, so the emulator checks their results itself."""
+        boots: dict[tuple[str, int], list[Job]] = {}
+        for job in jobs:
+            boots.setdefault((job.impl, job.bits), []).append(job)
         self._progress.start("emulate", len(boots))
         with all_cores() as pool:
-            for cell in pool.map(self._emulate_one, [built for built, _ in boots], boots.values()):
+            for cell in pool.map(self._emulate_one, boots.values()):
                 self._counts.append(cell)
                 self._progress.advance()
 
-    def _emulate_one(self, built: Build, asked: Sequence[Job]) -> Cell:
-        question = Question(built.target, "count", asked[0].bits, None, self._seed)
+    def _emulate_one(self, asked: Sequence[Job]) -> Cell:
+        [target] = make_targets([manifest.built_in()[asked[0].impl]], None, None)
+        question = Question(target, "count", asked[0].bits, None, self._seed)
         kernels = [job.kernel or "" for job in asked]
         try:
-            built = ifma_build(built.target)
+            built = ifma_build(target)
             counts = count_kernels(built, question.bits, kernels)
         except EXPECTED_FAILURES as failure:
-            return failure_cell(question, built.info, failure)
+            return failure_cell(question, target.describe(), failure)
         self.measurements.executed.update(zip(asked, counts, strict=True))
         reason = "The instructions of the IFMA build, counted under the Bochs emulator."
         executed = dict(zip(kernels, counts, strict=True))
