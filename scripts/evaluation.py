@@ -77,7 +77,7 @@ def under_valgrind(engine: Engine) -> Engine:
     return examine
 
 
-def _describe(impl: Implementation) -> ImplInfo:
+def describe(impl: Implementation) -> ImplInfo:
     source = impl.path if impl.prebuilt else impl.sources()[0]
     return ImplInfo(
         summary=impl.manifest.summary,
@@ -114,7 +114,7 @@ class Evaluation:
         self._plan_id = hashlib.sha256(repr([*self._order, options]).encode()).hexdigest()[:16]
         index, count = request.shard
         self._questions = plan[index - 1 :: count]
-        self._impls = {target.impl.name: _describe(target.impl) for target in request.targets}
+        self._impls = {target.impl.name: describe(target.impl) for target in request.targets}
         self._builds: dict[Target, Build | Unavailable] = {}
         self._checks: dict[tuple[Target, int], Cell] = {}
         self.answers: list[Answer] = []

@@ -1,6 +1,7 @@
 """`ctexp paper`. Verdicts are tested on made-up measurements: no test asserts a speed."""
 
 import gzip
+import shutil
 import math
 from dataclasses import replace
 
@@ -205,6 +206,27 @@ def test_a_failed_claim_is_a_result(run_small, tmp_path, capsys):
     pages = [(tmp_path / "out" / name).read_text() for name in ("report.html", "report.md")]
     for text in (capsys.readouterr().out, *pages):
         assert "It is free." in text and "TSC ticks" in text and "cycles" not in text
+
+
+@pytest.mark.skipif(not shutil.which("bochs"), reason="Bochs is missing")
+def test_a_paper_may_count_under_bochs_and_time_by_minima(monkeypatch, tmp_path):
+    counted, timed = Job("didier-x4", 256, "product"), Job("didier-gmp", 256, "mul")
+
+    def both(measured):
+        count = measured.instructions(counted, "VPMADD52")
+        outcomes = [
+            outcome("count", count / 51, FASTER),
+            outcome("time", measured.ticks(*timed), SLOWER),
+        ]
+        sheet = measured.sheet(256, timed.impl, {timed.impl: ""}, kernel=timed.kernel)
+        return table("T", "", [sheet], [claim("Both are there.", "", outcomes, "")])
+
+    paper = Paper("Nobody", [timed], [both], emulated=[counted], by_minima=True)
+    monkeypatch.setitem(command.BY_NAME, "didier", paper)
+    assert command.run_paper("didier", "quick", tmp_path, 1) == Status.HOLDS
+    results = load_results(tmp_path)
+    assert stored_in(results).tally() == {"holds": 2}
+    assert [cell.evidence for cell in results.cells if cell.engine == "count"] == ["emulator"]
 
 
 @pytest.mark.parametrize(

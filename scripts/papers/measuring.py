@@ -14,7 +14,7 @@ from ctexp.harness.results import Cell, Results
 from ctexp.leakage.emulator.counting import count_kernels
 from ctexp.leakage.emulator.subject import ifma_build
 from ctexp.leakage.ops.counting import word_multiplications
-from ctexp.scripts.evaluation import Evaluation, Progress, all_cores
+from ctexp.scripts.evaluation import Evaluation, Progress, all_cores, describe
 from ctexp.scripts.papers import minima
 from ctexp.scripts.papers.paper import Job, Measurements, Paper
 from ctexp.scripts.papers.tables import PERCENTILE
@@ -85,6 +85,8 @@ class Experiment:
         """Only the whole command repeats a measurement, with its input and its neighbours."""
         results = self._evaluation.results(command)
         results.cells += self._counts
+        known = manifest.built_in()
+        results.impls |= {job.impl: describe(known[job.impl]) for job in self._paper.emulated}
         for cell in results.cells:
             cell.again = cell.again if cell.engine == "check" else command
         return results
