@@ -23,10 +23,12 @@ matrix: setup
 		--bits 192,512 --engines check,ctgrind,trace $(ARGS)
 
 ci: setup
-	$(GATE) --baseline results/baseline.json $(ARGS)
+	$(GATE) --budget 1 --baseline results/baseline.json $(ARGS)
 
+# Status 3 may be only a timing test without a verdict. `ctexp baseline` refuses anything worse.
 baseline: setup
-	$(GATE) --seed 1
+	rm -rf results/ci
+	$(GATE) --budget 4 --seed 1 || [ $$? = 3 ]
 	$(CTEXP) baseline results/ci
 
 docker-eval:

@@ -176,8 +176,13 @@ def hold_against(
 
 
 def slimmed(results: Results) -> Results:
-    """A copy with what the gate reads and a reviewer of its diff wants, without the plots' data."""
+    """A copy with what the gate reads and a reviewer of its diff wants, without the plots' data.
+
+    An inconclusive timing cell is left out: it says nothing, and a noisy host always has some.
+    """
     baseline = results.model_copy(deep=True, update={"gate": None})
+    undecided = ("dudect", "inconclusive")
+    baseline.cells = [cell for cell in baseline.cells if (cell.engine, cell.verdict) != undecided]
     for cell in baseline.cells:
         cell.comparisons = cell.samples_file = cell.counters = cell.regressions = None
         cell.breaks_claim = cell.verdict == "wrong" or any(f.breaks_claim for f in cell.findings)

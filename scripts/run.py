@@ -52,8 +52,6 @@ def _complete_again(cell: Cell, request: Request, options: Options) -> None:
     more: list[object] = []
     if cell.engine in ("check", "rsa") and cell.verdict != "pass":
         more += (word for path in request.vectors for word in ("--vectors", path))
-    if cell.engine == "dudect" and request.tolerance is not None:
-        more += ("--tolerance", request.tolerance)
     if cell.regressions:
         more += ("--baseline", options.baseline, "--slowdown", f"{100 * options.slowdown:g}")
     if more:

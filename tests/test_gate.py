@@ -140,6 +140,11 @@ def test_the_gate_names_what_it_did_not_compare(before, after, note):
     assert any(each.startswith(note) for each in results.gate.notes)
 
 
+def test_a_baseline_leaves_out_timing_without_a_verdict():
+    noisy = run_of(claim="constant-time", verdict="inconclusive", **DUDECT)
+    assert (status_of(noisy), status_of(gate.slimmed(noisy))) == (3, 0)
+
+
 def test_a_run_without_valgrind_is_no_baseline(ctexp, tmp_path):
     (tmp_path / "results.json").write_bytes(output.encode(run_of(**skipped("tool"))))
     run = ctexp("baseline", "results.json")
