@@ -1,8 +1,8 @@
 """`ctexp paper`. Verdicts are tested on made-up measurements: no test asserts a speed."""
 
 import gzip
-import shutil
 import math
+import shutil
 from dataclasses import replace
 
 import numpy as np

@@ -14,7 +14,7 @@
 #define FOLDING_TAB_ENTRIES 8
 
 typedef struct {
-    alignas(CACHE_LINE) limb m1[MAX_LIMBS];  /* 2^(64 * 6 s) mod m */
+    alignas(CACHE_LINE) limb m1[MAX_LIMBS];   /* 2^(64 * 6 s) mod m */
     limb m2[MAX_LIMBS];                       /* 2^(64 * 5 s) mod m */
     limb tab[MAX_LIMBS][FOLDING_TAB_ENTRIES]; /* a cache line holds one limb of every entry */
     mont_ctx word_by_word;                    /* the context as it was before folding_init */
