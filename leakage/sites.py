@@ -15,6 +15,7 @@ import capstone
 from ctexp.harness import host
 from ctexp.harness.files import ROOT
 from ctexp.harness.results import Finding, Frame, Kind
+from ctexp.harness.toolchain import run_tool
 
 _MAX_INSTRUCTION_BYTES = 15
 _MAX_SOURCE_CHARACTERS = 200
@@ -112,6 +113,19 @@ class StackEntry:
             return None
         with self.file.open(encoding="utf-8", errors="replace") as file:
             return next(islice(file, self.line - 1, None), "").strip()[:_MAX_SOURCE_CHARACTERS]
+
+
+def inlined_stack(place: Place) -> list[StackEntry]:
+    """The instruction's function, then those into which it was inlined."""
+    command = [host.require_tool("addr2line"), "-Cfie", str(place.path), hex(place.offset)]
+    lines = run_tool(command, "addr2line").splitlines()
+    entries = []
+    for function, where in zip(lines[::2], lines[1::2], strict=True):
+        file, _, number = where.partition(" (discriminator")[0].rpartition(":")
+        line = int(number) if number.isdigit() else 0
+        name = None if function == "??" else function
+        entries.append(StackEntry(place, name, Path(file) if line else None, line or None))
+    return entries
 
 
 def _without_driver(stack: Sequence[StackEntry], driver: Path) -> list[StackEntry]:

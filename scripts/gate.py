@@ -5,7 +5,7 @@ from collections import defaultdict
 from collections.abc import Iterable, Iterator
 from typing import get_args
 
-from ctexp.harness.results import OBSERVERS, Cell, Claim, Finding, Gate, Kind, Results
+from ctexp.harness.results import OBSERVERS, Cell, Claim, Finding, Gate, Kind, Results, Secret
 
 DETERMINISTIC = ("check", "ctgrind", "trace", "ops", "emulator")
 
@@ -64,10 +64,15 @@ def _more_exposed(old: Cell, new: Cell, same_seed: bool) -> Iterator[str]:
                 yield f"{after} bits are revealed by {kind}, up from {before}."
 
 
-def _weaker_claims(old: Cell, new: Cell) -> Iterator[str]:
+def _weakening(secret: Secret | None, old: Claim, new: Claim) -> Iterator[str]:
     order = get_args(Claim)
-    if old.claim and new.claim and order.index(new.claim) > order.index(old.claim):
-        yield f"The claim for the {new.secret} is weaker: {new.claim}, not {old.claim}."
+    if order.index(new) > order.index(old):
+        yield f"The claim for the {secret} is weaker: {new}, not {old}."
+
+
+def _weaker_claims(old: Cell, new: Cell) -> Iterator[str]:
+    if old.claim and new.claim:
+        yield from _weakening(new.secret, old.claim, new.claim)
     if old.ops and new.ops:
         for kind, claimed in old.ops.claims.items():
             if claimed and not new.ops.claims.get(kind):
@@ -95,7 +100,10 @@ def _partners(baseline: Results, results: Results) -> Iterator[tuple[Cell, Cell]
         olds = candidates[new.place]
         same = [old for old in olds if old.key == new.key][:1]
         alike = [old for old in olds if old.build and new.build and old.build.cc == new.build.cc]
-        yield from next(([(each[0], new)] for each in (same, alike, olds) if len(each) == 1), ())
+        for matches in (same, alike, olds):
+            if len(matches) == 1:
+                yield matches[0], new
+                break
 
 
 def _gaps(baseline: Results, results: Results, pairs: list[tuple[Cell, Cell]]) -> Iterator[str]:
@@ -134,16 +142,13 @@ def _is_lost(old: Cell, new: Cell) -> bool:
 
 def _weaker_manifests(baseline: Results, results: Results) -> None:
     """A claim counts even if no cell of this run tests its secret."""
-    order = get_args(Claim)
     for name, info in results.impls.items():
         cells = [cell for cell in results.cells if cell.impl == name]
         earlier = baseline.impls[name].claims if name in baseline.impls and cells else {}
         for secret, old in earlier.items():
-            new = info.claims.get(secret, "none")
-            text = f"The claim for the {secret} is weaker: {new}, not {old}."
-            said = any(text in (cell.regressions or ()) for cell in cells)
-            if order.index(new) > order.index(old) and not said:
-                cells[0].regressions = [*(cells[0].regressions or ()), text]
+            for text in _weakening(secret, old, info.claims.get(secret, "none")):
+                if not any(text in (cell.regressions or ()) for cell in cells):
+                    cells[0].regressions = [*(cells[0].regressions or ()), text]
 
 
 def hold_against(

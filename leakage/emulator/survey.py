@@ -4,11 +4,9 @@ import itertools
 from collections.abc import Sequence
 from pathlib import Path
 
-from ctexp.harness import host
 from ctexp.harness.errors import Misbehaved
 from ctexp.harness.numbers import Operands, seeded
 from ctexp.harness.results import Finding, Kind, Secret
-from ctexp.harness.toolchain import run_tool
 from ctexp.leakage import sites
 from ctexp.leakage.emulator.cases import WrongCase
 from ctexp.leakage.emulator.machine import BASE, Machine, Traced
@@ -38,22 +36,7 @@ def _require_controls(traces: Sequence[Trace]) -> None:
 
 
 def _stack(library: Path, offset: int) -> list[sites.StackEntry]:
-    """The instruction's function, then those into which it was inlined."""
-    command = [host.require_tool("addr2line"), "-fie", str(library), hex(offset)]
-    lines = run_tool(command, "addr2line").splitlines()
-    entries = []
-    for function, where in zip(lines[::2], lines[1::2], strict=True):
-        file, _, rest = where.rpartition(":")
-        number = rest.partition(" ")[0]
-        line = int(number) if number.isdigit() else 0
-        entries.append(
-            sites.StackEntry(
-                sites.Place(library, offset),
-                None if function == "??" else function,
-                Path(file) if line else None,
-                line or None,
-            )
-        )
+    entries = sites.inlined_stack(sites.Place(library, offset))
     # An intrinsic is a function in a header of the compiler's, and never the place to look.
     return [e for e in entries if not (e.file and e.file.name.endswith("intrin.h"))] or entries
 

@@ -3,13 +3,12 @@
 from dataclasses import replace
 from pathlib import Path
 
-from ctexp.harness import host
 from ctexp.harness.build import Build, Target, build
 from ctexp.harness.errors import Misbehaved, UnsupportedSize
 from ctexp.harness.files import ROOT
 from ctexp.harness.manifest import Implementation
-from ctexp.harness.toolchain import BuildFailed, run_tool
-from ctexp.leakage.sites import StackEntry
+from ctexp.harness.toolchain import BuildFailed
+from ctexp.leakage.sites import Place, StackEntry, inlined_stack
 
 _SOURCE = ROOT / "leakage" / "ops" / "hooked.c"
 
@@ -38,14 +37,5 @@ def hooked_build(plain: Build) -> Build:
 
 def call_stack(hooked: Build, return_address: int) -> list[StackEntry]:
     """The call before an address, then the functions that it was inlined into."""
-    command = [host.require_tool("addr2line"), "-Cfie", str(hooked.path), hex(return_address - 1)]
-    lines = run_tool(command, "addr2line").splitlines()
-    stack = []
-    for function, place in zip(lines[::2], lines[1::2], strict=True):
-        file, _, line = place.partition(" (discriminator")[0].rpartition(":")
-        known = line.isdigit() and int(line) > 0
-        name = "modexp" if function == "??" else function
-        stack.append(
-            StackEntry(None, name, Path(file) if known else None, int(line) if known else None)
-        )
-    return stack
+    stack = inlined_stack(Place(hooked.path, return_address - 1))
+    return [replace(entry, place=None, function=entry.function or "modexp") for entry in stack]
