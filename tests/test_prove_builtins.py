@@ -4,7 +4,7 @@ import dataclasses
 from dataclasses import replace
 
 import pytest
-from conftest import x86_only
+from conftest import exhaustive, x86_only
 
 from ctexp.harness import manifest
 from ctexp.harness.build import Target, build
@@ -189,3 +189,26 @@ def test_euclids_indices_do_not_cost_half_split_its_proof_under_clang():
     built = build(Target(catalogue.resolve(["half-split"])[0], "clang-19"))
     cell = prove(Question(built.target, "prove", 192, "exponent", seed=1), built).cell
     assert (cell.verdict, cell.proof.unknown) == ("pass", ["exponent"])
+
+
+@pytest.mark.parametrize("cpu", [exhaustive("x86-64-adx"), "x86-64-ifma"])
+def test_the_vector_kernels_are_proved_on_any_host(cpu):
+    known = catalogue.built_in()
+    names = ["fastest", "fastest-x2", "fastest-batch", "didier", "didier-karatsuba-truncated"]
+    for built in (build(Target(known[name], "gcc", cpu=cpu)) for name in names):
+        for bits in (700, 1100, 2400):
+            cell = prove(Question(built.target, "prove", bits, "base", seed=1), built).cell
+            assert (cell.verdict, cell.proof.concrete) == ("pass", []), cell.reason
+            assert ("vpmadd52luq" in cell.proof.instructions) == (cpu == "x86-64-ifma")
+
+
+@pytest.mark.parametrize("secret", ["modulus", exhaustive("base"), exhaustive("exponent")])
+@pytest.mark.parametrize(
+    ("cpu", "product"), [("x86-64-adx", "vpmuldq"), exhaustive("x86-64-ifma", "vpmadd52luq")]
+)
+def test_the_integer_batch_keeps_to_intels_list(cpu, product, secret):
+    built = build(Target(catalogue.built_in()["fastest-batch-integer"], "gcc", cpu=cpu))
+    cell = prove(Question(built.target, "prove", 700, secret, seed=1), built).cell
+    assert (cell.verdict, cell.proof.concrete) == ("pass", []), cell.reason
+    assert product in cell.proof.instructions
+    assert cell.proof.outside_doit == []
