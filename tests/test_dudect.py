@@ -1,6 +1,7 @@
 """The timing engine. Its decisions are tested on a simulated machine, its plumbing on real code."""
 
 import gzip
+import itertools
 from dataclasses import replace
 
 import numpy as np
@@ -27,14 +28,15 @@ def simulated(plant, monkeypatch):
     ):
         rng, clock, processes = np.random.default_rng(1), [0.0], []
         bits, idle_share = more.pop("bits", 128), more.pop("idle_share", 0)
-        step = more.pop("step", 1)
+        step, late = more.pop("step", 1), more.pop("late", None)
+        replies = itertools.count()
         criteria = Criteria(floor=floor, tolerance=more.pop("tolerance", None))
 
         def fake_time(sampler, records, verify=False):
             if sampler not in processes:
                 processes.append(sampler)
             length = sampler._inputs.operands.exponent_bits / 128
-            sampler.call_seconds = 50e-6 * length
+            sampler.call_seconds = 50e-6 * length + 0.1 * (next(replies) == late)
             clock[0] += len(records) * sampler.call_seconds
             alone = (rng.random(len(records)) < idle_share).repeat(2)[: len(records)]
             ticks = length * (100_000 + rng.exponential(np.where(alone, 50, noise)))
@@ -62,6 +64,13 @@ def test_a_coarse_timer_widens_the_bound_to_its_step(simulated, monkeypatch, shi
     cell = simulated(lambda records, _: shift * all_ones(records), noise=1, step=200, seconds=0.3)
     assert cell.verdict == "pass"
     assert cell.shift_ticks[0] <= -200 < 200 <= cell.shift_ticks[1]
+
+
+@pytest.mark.parametrize("late", [1, 2, 3])
+def test_one_late_reply_does_not_cut_the_warm_up_short(simulated, late):
+    lengths = []
+    simulated(lambda records, _: lengths.append(len(records)) or 0, seconds=0.1, late=late)
+    assert next(length for length in lengths if length > 1) == pytest.approx(800, abs=1)
 
 
 def test_a_pass_states_its_bound_and_had_both_controls(simulated):

@@ -76,12 +76,16 @@ class Sampler:
         self.call_seconds = 0.0
         self._probes, self._idle_limit = np.empty(0), 0.0
         self.verify()
-        self._time(self._records(1))
-        calls = int(np.clip(_WARM_UP_SECONDS / self.call_seconds, 1, 4000))
+        # The fastest of three, since one late reply would leave a single, cold call.
+        calls = int(np.clip(_WARM_UP_SECONDS / min(self._round_trip() for _ in range(3)), 1, 4000))
         warm_up = self._time(self._records(calls)).ticks.astype(np.float64)
         self.call_ticks = float(np.quantile(warm_up, 0.25))
         # A few long calls lie far apart, which says nothing about the timer.
         self.step = max(min(timer_step(warm_up), 64.0), timer.chosen().step or 0)
+
+    def _round_trip(self) -> float:
+        self._time(self._records(1))
+        return self.call_seconds
 
     def _records(self, count: int) -> Limbs:
         """Rows of a delay, here 0, and a random secret."""
