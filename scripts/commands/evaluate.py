@@ -19,7 +19,9 @@ from ctexp.scripts.commands.options import (
 
 
 def evaluate(
-    impls: Annotated[list[str] | None, typer.Argument(help=f"{IMPL_HELP} Default: all.")] = None,
+    impls: Annotated[
+        list[str] | None, typer.Argument(help=f"{IMPL_HELP} Default: the main built-ins.")
+    ] = None,
     bits: Annotated[str | None, typer.Option(help="Modulus sizes, such as 512,1024.")] = None,
     engines: Annotated[
         str | None, typer.Option(help="Such as check,trace. Default: all that are not opt-in.")
