@@ -2,10 +2,11 @@
 
 import contextlib
 import functools
+import re
 import shlex
 import signal
 import subprocess
-from collections.abc import Callable, Iterable, Iterator
+from collections.abc import Callable, Iterable, Iterator, Sequence
 from itertools import takewhile
 from pathlib import Path
 from xml.etree import ElementTree
@@ -24,6 +25,7 @@ from ctexp.leakage.sites import MemoryMap, StackEntry
 SLOWDOWN = 3  # on top of the margin in Child.call_limit
 _MAX_MESSAGE_CHARACTERS = 600
 _GUEST = ROOT / "leakage" / "guest"
+_KERNEL_FILES = re.compile(rb"/proc/cpuinfo|/proc/self/auxv|/midr_el1")
 
 VALGRIND = host.Tool("valgrind")
 
@@ -137,6 +139,22 @@ def _asks_for_cpu_features(path: Path, _version: object) -> bool:
 
 def dispatches_at_run_time(libraries: Iterable[Path]) -> bool:
     return any(_asks_for_cpu_features(path, stamp(path)) for path in libraries)
+
+
+@functools.cache
+def _names_kernel_files(library: Path, _version: object) -> bool:
+    return bool(_KERNEL_FILES.search(library.read_bytes()))
+
+
+def reads_kernel_files(libraries: Iterable[Path]) -> bool:
+    """Under qemu-user, /proc/cpuinfo and /sys still describe the host's CPU."""
+    return any(_names_kernel_files(file, stamp(file)) for file in libraries)
+
+
+def may_take_other_path(build: Build, libraries: Sequence[Path]) -> bool:
+    """The kernel's files describe no --target, and on Arm Valgrind cuts the features in auxv."""
+    files_mislead = bool(build.info.target or build.info.architecture)
+    return dispatches_at_run_time(libraries) or (files_mislead and reads_kernel_files(libraries))
 
 
 def read_frame(frame: ElementTree.Element, memory: MemoryMap) -> StackEntry:

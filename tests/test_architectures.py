@@ -14,6 +14,7 @@ from ctexp.harness.files import ROOT
 from ctexp.harness.machine import AARCH64, MACHINE, machine_of
 from ctexp.harness.manifest import load
 from ctexp.harness.toolchain import Compiler
+from ctexp.leakage import valgrind
 from ctexp.scripts.gating import gate
 from ctexp.scripts.gating.status import status_of
 from ctexp.scripts.reporting import run_diff
@@ -143,6 +144,13 @@ def test_a_binary_is_never_examined_under_another_architectures_name(plant):
     assert (machine_of(path), machine_of(ROOT / "Makefile")) == (MACHINE, None)
     with pytest.raises(Unavailable, match="is built for x86-64, not AArch64"):
         build(Target(load(path)[0], "gcc", cpu="aarch64"))
+
+
+@x86_only
+@pytest.mark.parametrize(("cpu", "misled"), [("native", False), ("x86-64", True)])
+def test_the_kernels_files_describe_no_target(plant, cpu, misled):
+    built = plant(before='if (sink) fopen("/proc/cpuinfo", "r");').build(cpu=cpu)
+    assert valgrind.may_take_other_path(built, [built.path]) is misled
 
 
 def test_no_flag_makes_the_arm_target_this_cpu(plant):

@@ -149,9 +149,11 @@ IFUNC = 'void chosen(void) __attribute__((ifunc("choose")));'
         (f"{RESOLVER}static {IFUNC}", "", True),
         (f'{RESOLVER}__attribute__((visibility("default"))) {IFUNC}', "", True),
         ("#include <sys/auxv.h>\n#define chosen() getauxval(16)", 'cflags = ["-fno-plt"]', True),
+        ('#define chosen() if (sink == 9) fopen("/proc/cpuinfo", "r")', "", True),
+        ('#define chosen() __asm__ volatile("mrs x9, dczid_el0" ::: "x9")', "", True),
         ("#define chosen() getpid()", "", False),
     ],
-    ids=["local ifunc", "exported ifunc", "no PLT", "none"],
+    ids=["local ifunc", "exported ifunc", "no PLT", "cpuinfo", "dczid", "none"],
 )
 def test_code_that_chooses_by_hidden_features_says_so(plant, engine, top, manifest, asks):
     """The loader hands AT_HWCAP to a resolver, which thus has no instruction that asks."""

@@ -147,7 +147,7 @@ def _run(question: Question, build: Build, secret: Secret | None, brief: bool = 
         memory_errors=[report for report in reports if report.kind is None],
         control_seen=control >= {"branch", "address"},
         results_right=right,
-        dispatches=valgrind.dispatches_at_run_time(memory.libraries() if memory else []),
+        dispatches=valgrind.may_take_other_path(build, memory.libraries() if memory else []),
         notes=notes,
         lengths=lengths,
         log=log,

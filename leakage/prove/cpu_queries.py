@@ -1,7 +1,6 @@
 """The ways in which a library can learn of the CPU without the prover answering."""
 
 import functools
-import re
 from collections.abc import Sequence
 from pathlib import Path
 
@@ -10,9 +9,7 @@ from ctexp.harness.cache import stamp
 from ctexp.harness.machine.architecture import Architecture
 from ctexp.harness.toolchain import run_tool
 from ctexp.leakage.prove.front_end import FRONT_ENDS
-from ctexp.leakage.valgrind import dispatches_at_run_time
-
-_KERNEL_FILES = re.compile(rb"/proc/cpuinfo|/proc/self/auxv|/midr_el1")
+from ctexp.leakage.valgrind import dispatches_at_run_time, reads_kernel_files
 
 
 @functools.cache
@@ -21,19 +18,9 @@ def _has_resolvers(library: Path, asks_glibc: str, _version: object) -> bool:
     return "_IRELATIV" in listing or " IFUNC " in listing or asks_glibc in listing
 
 
-@functools.cache
-def _names_kernel_files(library: Path, _version: object) -> bool:
-    return bool(_KERNEL_FILES.search(library.read_bytes()))
-
-
 def has_resolvers(libraries: Sequence[Path], machine: Architecture) -> bool:
     """Says whether one has ifuncs, or asks glibc for the CPU's features."""
     return any(_has_resolvers(f, FRONT_ENDS[machine].asks_glibc, stamp(f)) for f in libraries)
-
-
-def reads_kernel_files(libraries: Sequence[Path]) -> bool:
-    """Under qemu-user, /proc/cpuinfo and /sys still describe the host's CPU."""
-    return any(_names_kernel_files(file, stamp(file)) for file in libraries)
 
 
 def asks_cpu(libraries: Sequence[Path], machine: Architecture) -> bool:

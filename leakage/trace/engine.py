@@ -269,6 +269,6 @@ def trace(question: Question, build: Build, flips: Flips) -> Answer:
             build.machine.valgrind.lacks_any_of(host.cpu_features())
             or build.info.target is not None
         ):
-            progress.dispatches = valgrind.dispatches_at_run_time(active.memory().libraries())
+            progress.dispatches = valgrind.may_take_other_path(build, active.memory().libraries())
         progress.notes = active.child.notes()
     return _judge(question, build, progress, log)

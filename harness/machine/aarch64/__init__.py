@@ -59,7 +59,9 @@ AARCH64 = Architecture(
     is_jump=lambda instruction: bool(_JUMPS.fullmatch(instruction.mnemonic)),
     is_branch=lambda mnemonic: bool(_BRANCHES.fullmatch(mnemonic)),
     # The loader hands AT_HWCAP to the resolver of an ifunc, which thus need not ask.
-    feature_query=re.compile(rb"\tmrs\t\w+, (?:midr|id_aa64)|getauxval|_IRELATIVE | iD "),
+    feature_query=re.compile(
+        rb"\tmrs\t\w+, (?:midr|id_aa64|dczid|ctr_)|getauxval|_IRELATIVE | iD "
+    ),
     # A full product is a mul and a umulh.
     word_product=re.compile(r"^ *(\w+):\t(?:mul|madd|msub|mneg)\tx", re.MULTILINE),
     vector_product=re.compile(r"^ *(\w+):\t[us]?m(?:ul|la|ls)l?2?\t[vz]", re.MULTILINE),
