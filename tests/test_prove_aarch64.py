@@ -84,6 +84,22 @@ def test_what_is_not_modelled_leaves_no_proof(prove, name):
     assert (outcome.stop.cause, outcome.sites) == (cause, ())
 
 
+@pytest.mark.parametrize(
+    ("text", "verdict"),
+    [
+        ("str x9, [sp, -8]!; ldr x9, [sp], 8", "wrong"),
+        ("sub sp, sp, 24; ld1 {v0.2d}, [sp]; add sp, sp, 24", "wrong"),
+        ("sub sp, sp, 8; ldar x9, [sp]; add sp, sp, 8", "wrong"),
+        ("str x9, [sp, -8]!; prfm pldl1keep, [sp]; add sp, sp, 8", "pass"),
+    ],
+)
+def test_an_access_through_a_misaligned_stack_pointer_is_wrong(plant, text, verdict):
+    """Only the base counts, and not for a prefetch."""
+    planted = plant(after=f'__asm__ volatile("{text}" ::: "x9", "v0", "memory");')
+    cell = engine(*planted.ask("prove", 64, "exponent", cpu=TARGET)).cell
+    assert (cell.verdict, "misaligned sp" in cell.reason) == (verdict, verdict == "wrong")
+
+
 def test_a_model_forgets_the_upper_halves_of_preserved_vectors(prove):
     def after_free(lane):
         clear = '__asm__ volatile("movi v8.2d, #0" : : : "v8"); free((void *)hide(0));'

@@ -79,7 +79,7 @@ def mnemonics(rules):
     return set(names_of(rules, output_of(rules, "encode", 1, 400))) - {"-"}
 
 
-@pytest.mark.parametrize(("encodings", "trials"), [(20, 3), exhaustive(300, 10)])
+@pytest.mark.parametrize(("encodings", "trials"), [(40, 3), exhaustive(300, 10)])
 def test_no_rule_claims_what_the_processor_contradicts(compare, mnemonics, encodings, trials):
     wrong, counts = compare(1, encodings, trials)
     assert wrong[:20] == []

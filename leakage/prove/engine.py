@@ -50,6 +50,10 @@ _CAUSES = {
     Cause.PATH_BUDGET: "the budget of paths is spent",
     Cause.MEMORY_BUDGET: "the budget of memory is spent",
 }
+_FAULTS = {
+    "out-of-bounds": "It accesses memory out of bounds in {}.",
+    "misaligned": "It accesses memory through a misaligned sp in {}, which is SIGBUS on a CPU.",
+}
 _GO_RUNTIME = "In Go, a channel, a new map, a sync.Pool, cgo or a system call has that effect."
 _OTHER_CPU = (
     "There is no proof: glibc, an ifunc or code that ran on loading saw this CPU, not the target."
@@ -107,6 +111,8 @@ def _kind(site: Site) -> tuple[Kind, str]:
             return "page", "the mask of a vector access, which decides whether memory is touched"
         case "out-of-bounds":
             return "address", "an access out of bounds, whatever the secrets are"
+        case "misaligned":
+            return "address", "sp is no multiple of 16, whatever the secrets are"
         case "page" if site.aligned_kind != "page":
             return "line", "and a page, where its object lies across two"
         case plain:
@@ -176,10 +182,11 @@ def _judge(
     proof = _proof(build, scope, last)
     proof.complete &= not unclear
     block = Proved(proof=proof)
-    if strays := sites.distinct([_finding(s) for s in found if s.kind == "out-of-bounds"]):
+    if faults := [site for site in found if site.kind in _FAULTS]:
+        strays = sites.distinct([_finding(s) for s in faults if s.kind == faults[0].kind])
         for stray in strays:
             stray.breaks_claim = True
-        reason = f"It accesses memory out of bounds in {strays[0].function}."
+        reason = _FAULTS[faults[0].kind].format(strays[0].function)
         return make_cell(question, build.info, "wrong", reason, block, findings=strays)
 
     doubt = _doubt(last.stop, proof.obstacle)
@@ -226,7 +233,7 @@ def _without_doubtful_strays(outcome: Outcome) -> list[Site]:
     """Past a secret branch, a path may be one that no run takes, such as that of a carry which is
     always 0. An access out of bounds there leaves no proof, but shows no fault."""
     has_branched = any(site.kind == "branch" for site in outcome.sites)
-    return [site for site in outcome.sites if not (has_branched and site.kind == "out-of-bounds")]
+    return [site for site in outcome.sites if not (has_branched and site.kind in _FAULTS)]
 
 
 def _places(outcome: Outcome, secret: Secret) -> set[Location]:

@@ -18,6 +18,7 @@ SiteKind = Literal[
     "allocation",  # the size of a heap block or of a stack frame
     "mask",  # the mask of a vector load or store
     "out-of-bounds",  # whatever the secrets are
+    "misaligned",  # the same: Arm's stack pointer as the base of an access
 ]
 
 
@@ -32,7 +33,7 @@ class Cause(StrEnum):
     UNKNOWN_TARGET = "unknown-target"  # of a jump, a call or a return
     UNKNOWN_ADDRESS = "unknown-address"  # a store that may land outside its object
     UNKNOWN_SIZE = "unknown-size"  # of an allocation or a copy
-    INVALID_ACCESS = "invalid-access"  # out of bounds, freed, unmapped or read-only
+    INVALID_ACCESS = "invalid-access"  # out of bounds, freed, unmapped, read-only or misaligned
     TRAP = "trap"  # abort, a failed assertion, a division by zero
     CALL_FAILED = "call-failed"  # prepare or modexp returned an error, or never returned
     STEP_BUDGET = "step-budget"
@@ -70,7 +71,7 @@ class Location:
 class Site:
     kind: SiteKind  # for an address, the coarsest over all placements of its object
     aligned_kind: SiteKind  # the same if the object starts on a page
-    secrets: frozenset[Secret]  # it depends on no others; empty for out-of-bounds
+    secrets: frozenset[Secret]  # it depends on no others; empty for a fault
     location: Location
     times: int = 1  # that some path met it
 

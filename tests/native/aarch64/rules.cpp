@@ -215,7 +215,8 @@ class Trial : public BasicTrial<Snapshot> {
         bool is_aligned = is_atomic(it_) || it_.n == SP || random_.one_in(2);
         u64 start = DATA_ADDRESS + 64 + (is_aligned ? 16 * random_.below(4) : random_.below(64));
         u64 offset = it_.indexing == Indexing::After ? 0 : it_.immediate + (index << it_.amount);
-        set_address(base_slot(it_), start - offset, is_aligned ? 0x30 : 0x3F);
+        u64 base = (start - offset) & (base_slot(it_) == SP ? ~u64{15} : ALL);
+        set_address(base_slot(it_), base, is_aligned ? 0x30 : 0x3F);
     }
 
     void aim_registers() {

@@ -5,10 +5,21 @@
 
 namespace aarch64 {
 
+/* Linux has the processor refuse a base of sp that is no multiple of 16. qemu-user lets it pass. */
+HOT Word base_register(Machine &machine, unsigned slot) {
+    Word base = machine.get(slot);
+    if (slot == SP && (base.bits & 15) != 0 && (machine.placement.number(base).bits & 15) != 0) {
+        machine.fault(Kind::Misaligned);
+    }
+    return base;
+}
+
 class Access {
   public:
-    HOT Access(const Decoded &it, Machine &machine) : it_(it), machine_(machine) {
-        Word base = machine.get(it.n);
+    HOT Access(const Decoded &it, Machine &machine)
+        : Access(it, machine, base_register(machine, it.n)) {}
+
+    HOT Access(const Decoded &it, Machine &machine, Word base) : it_(it), machine_(machine) {
         moved_ = added(machine, base, flexible_operand(it, machine));
         start_ = it.indexing == Indexing::After ? base : moved_;
     }

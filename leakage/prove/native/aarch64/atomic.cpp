@@ -1,5 +1,5 @@
 /* Ordered, exclusive and atomic accesses. With one thread, they are plain ones. */
-#include "aarch64/decoded.h"
+#include "aarch64/access.h"
 
 namespace aarch64 {
 namespace {
@@ -9,7 +9,7 @@ unsigned bytes_of(const Decoded &it) {
 }
 
 Word base_of(const Decoded &it, Machine &machine) {
-    return machine.get(or_sp(it.n));
+    return base_register(machine, or_sp(it.n));
 }
 
 void load_ordered(const Decoded &it, Machine &machine) {

@@ -68,7 +68,7 @@ void store_narrow(const Decoded &it, Machine &machine) {
 
 /* It moves no data, and cannot fault. */
 void prefetch(const Decoded &it, Machine &machine) {
-    machine.observe_address(Access(it, machine).at(0), 1);
+    machine.observe_address(Access(it, machine, machine.get(it.n)).at(0), 1);
 }
 
 /* The architecture leaves open what happens if one register is written twice, or is stored and

@@ -172,11 +172,17 @@ void Machine::store_somewhere(const Word &at, u64 size, Taint taint) {
 }
 
 /* On a path that may never run, it is no more than a reason to give up. */
+void Machine::fault(Kind kind) {
+    if (!is_doubtful && !report.has_stopped()) {
+        report.add_site(here(), kind, kind, PUBLIC);
+    }
+    throw Stop{Cause::InvalidAccess};
+}
+
 void Machine::refuse_access(const Word &at) {
-    bool is_certain = !is_doubtful && !report.has_stopped();
-    if (is_certain && memory.is_region(at.base) && !in_stack(at) && !is_collected(at) &&
+    if (memory.is_region(at.base) && !in_stack(at) && !is_collected(at) &&
         memory.is_open(at.base)) {
-        report.add_site(here(), Kind::OutOfBounds, Kind::OutOfBounds, PUBLIC);
+        fault(Kind::OutOfBounds);
     }
     throw Stop{Cause::InvalidAccess};
 }

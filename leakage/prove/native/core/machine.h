@@ -88,6 +88,9 @@ class Machine {
     /* Observes a value that must be known for the path to go on. */
     u64 require_constant(Kind kind, const Word &value, Cause otherwise);
 
+    /* Ends the path, with a site if it is one that runs. */
+    [[noreturn]] void fault(Kind kind);
+
     Trail trail() const {
         return calls.empty() ? OUTERMOST : calls.back().trail;
     }

@@ -7,7 +7,8 @@ namespace {
 constexpr u64 STEPS_PER_PATH = 300, BYTES_PER_TRAIL = 96;
 
 const char *const KIND_NAMES[] = {
-    "branch", "page", "line", "bank", "byte", "div", "allocation", "mask", "out-of-bounds",
+    "branch", "page",       "line", "bank",          "byte",
+    "div",    "allocation", "mask", "out-of-bounds", "misaligned",
 };
 const char *const CAUSE_NAMES[] = {
     "unknown-instruction", "system-call",    "threads",         "unmodelled-value",

@@ -10,7 +10,7 @@
 #include <vector>
 
 /* outcome.py describes both. */
-enum class Kind { Branch, Page, Line, Bank, Byte, Div, Allocation, Mask, OutOfBounds };
+enum class Kind { Branch, Page, Line, Bank, Byte, Div, Allocation, Mask, OutOfBounds, Misaligned };
 enum class Cause {
     UnknownInstruction,
     SystemCall,
