@@ -130,6 +130,13 @@ static void emit_operand(emitter *e, IRExpr *value) { /* NOLINT(misc-no-recursio
     }
 }
 
+static void emit_register_operand(emitter *e, Int number, UInt size) {
+    if (number != NO_REGISTER) {
+        IRExpr *value = general_register(e, number);
+        emit_operand(e, size == 8 ? value : unary(e, Iop_64to32, value));
+    }
+}
+
 static void emit_if_division(emitter *e, IROp op, IRExpr *dividend, IRExpr *divisor) {
     switch (op) {
     case Iop_Div32F0x4: /* The other lanes of these two pass through. */
@@ -179,6 +186,9 @@ static void on_instruction(emitter *e, Addr address, UInt length) {
     e->ordinal = 0;
     if (e->how == HIDDEN_ACCESS) {
         emit_hidden_access(e, operand);
+    } else if (e->how == HIDDEN_DIVISION) {
+        emit_register_operand(e, operand.base, operand.size);
+        emit_register_operand(e, operand.index, operand.size);
     }
 }
 

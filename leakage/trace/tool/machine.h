@@ -10,10 +10,11 @@
 /* Valgrind's translation gets a few instructions wrong for our purpose. */
 typedef enum {
     AS_TRANSLATED,
-    NO_ACCESS,     /* `bt reg, reg` and its kin, which Valgrind emulates through the stack */
-    HIDDEN_ACCESS, /* a prefetch, a cache flush or a load into no register, which it drops */
-    NO_CALL,       /* a direct jump, which it takes for a call */
-    HALF_DIVISION, /* of the low halves of two vectors, which it divides whole */
+    NO_ACCESS,       /* `bt reg, reg` and its kin, which Valgrind emulates through the stack */
+    HIDDEN_ACCESS,   /* a prefetch, a cache flush or a load into no register, which it drops */
+    NO_CALL,         /* a direct jump, which it takes for a call */
+    HALF_DIVISION,   /* of the low halves of two vectors, which it divides whole */
+    HIDDEN_DIVISION, /* into no register, which it drops */
 } treatment;
 
 enum { NO_REGISTER = -1 };
@@ -29,7 +30,7 @@ typedef struct {
     UInt size;
 } memory_operand;
 
-/* Fills in the operand of a HIDDEN_ACCESS. */
+/* Fills in the operand of a HIDDEN_ACCESS. A HIDDEN_DIVISION has its registers and size there. */
 treatment decode(const UChar *code, UInt length, memory_operand *operand);
 
 /* Whether the processor ignores high bits of an address, so that they may hold anything. */

@@ -25,9 +25,13 @@ static memory_operand at_register(UInt number, UInt size) {
     return (memory_operand){.base = (Int)number, .index = NO_REGISTER, .size = size};
 }
 
+static Int unless_zero(UInt number) {
+    return number == ZERO_REGISTER ? NO_REGISTER : (Int)number;
+}
+
 static void read_index(UInt code, memory_operand *operand) {
     const UInt index = field(code, 20, 16), option = field(code, 15, 13);
-    operand->index = index == ZERO_REGISTER ? NO_REGISTER : (Int)index;
+    operand->index = unless_zero(index);
     operand->width = option & 1 ? WHOLE_INDEX : option & 4 ? SIGNED_LOW_HALF : UNSIGNED_LOW_HALF;
     operand->scale = (UChar)(field(code, 12, 12) * field(code, 31, 30));
 }
@@ -83,6 +87,12 @@ treatment decode(const UChar *code, UInt length, memory_operand *operand) {
     if ((word & 0xFFFFF000) == 0xD50B7000 && field(word, 4, 0) != ZERO_REGISTER) { /* dc and ic */
         *operand = at_register(field(word, 4, 0), 1);
         return HIDDEN_ACCESS;
+    }
+    if ((word & 0x7FE0F81F) == 0x1AC0081F) { /* udiv and sdiv into the zero register */
+        *operand = (memory_operand){.base = unless_zero(field(word, 9, 5)),
+                                    .index = unless_zero(field(word, 20, 16)),
+                                    .size = field(word, 31, 31) ? 8 : 4};
+        return HIDDEN_DIVISION;
     }
     if ((word & 0xFC000000) == 0x14000000) { /* b */
         return NO_CALL;
