@@ -107,6 +107,12 @@ class Tool:
     name: str
     locate: Callable[[str], str] = require_tool  # returns its path, or raises NotInstalled
     has_version: bool = True  # whether it answers --version
+    # Set if a foreign build takes the one in its root. Raises Unavailable if there is none.
+    foreign_version: Callable[[Architecture], str] | None = None
+
+    def recorded_name(self, foreign: str | None) -> str:
+        """Its key among a host's tools. `foreign` names a foreign build's architecture."""
+        return f"{self.name}-{foreign}" if foreign and self.foreign_version else self.name
 
     def require(self) -> str:
         return self.locate(self.name)

@@ -27,7 +27,15 @@ _MAX_MESSAGE_CHARACTERS = 600
 _GUEST = ROOT / "leakage" / "guest"
 _KERNEL_FILES = re.compile(rb"/proc/cpuinfo|/proc/self/auxv|/midr_el1")
 
-VALGRIND = host.Tool("valgrind")
+
+def _foreign_version(machine: Architecture) -> str:
+    tools_folder(machine)
+    with contextlib.suppress(toolchain.BuildFailed, Unavailable):  # ctgrind needs no valgrind.pc
+        return f"valgrind-{version(machine)} for {machine.title}"
+    return f"valgrind for {machine.title}"
+
+
+VALGRIND = host.Tool("valgrind", foreign_version=_foreign_version)
 
 
 def command(tool: str, machine: Architecture = MACHINE, folder: Path | None = None) -> list[str]:

@@ -16,6 +16,7 @@ from ctexp.harness.manifest import load
 from ctexp.harness.toolchain import Compiler
 from ctexp.leakage import valgrind
 from ctexp.scripts.gating import gate
+from ctexp.scripts.gating.baseline import absent_tools
 from ctexp.scripts.gating.status import status_of
 from ctexp.scripts.reporting import run_diff
 from ctexp.scripts.reporting.pages import render
@@ -99,6 +100,14 @@ def test_a_diff_names_the_architecture_that_one_run_lacks():
     made = cell("a", "trace")
     *_, alone = run_diff.compare(run_of(made, arm(made)), run_of(made))
     assert alone.lines == ["a for aarch64, trace, at 2048 bits."]
+
+
+@pytest.mark.parametrize(
+    ("present", "absent"), [("valgrind", ["valgrind-aarch64"]), ("valgrind-aarch64", [])]
+)
+def test_the_hosts_valgrind_does_not_count_for_the_roots(present, absent):
+    results = run_of(arm(skipped("a", "trace", "tool")), host={"tools": {present: "3.19"}})
+    assert absent_tools(results) == absent
 
 
 def test_a_run_is_not_resumed_with_another_timer():

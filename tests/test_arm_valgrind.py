@@ -3,7 +3,7 @@
 import shutil
 
 import pytest
-from conftest import REPOSITORY, Planted
+from conftest import REPOSITORY, Planted, x86_only
 from test_trace import SHAPES, WORK, marked
 from test_valgrind_guest import COPIES, EARLY, ENGINES, HIDING, STARTS, both, lines
 from test_valgrind_guest import marked as marked_as
@@ -11,6 +11,10 @@ from test_valgrind_guest import marked as marked_as
 from ctexp.harness.engine import answer_safely
 from ctexp.leakage.valgrind import under_valgrind
 from ctexp.scripts.running import controls
+from ctexp.scripts.running.catalogue import resolve
+from ctexp.scripts.running.evaluation import Evaluation
+from ctexp.scripts.running.progress import Silent
+from ctexp.scripts.running.request import Request, make_targets
 from ctexp.scripts.setup import starting
 
 pytestmark = [pytest.mark.exhaustive, pytest.mark.usefixtures("arm_root")]
@@ -194,3 +198,15 @@ def test_go_is_not_examined(tmp_path, engine):
     cell = answer_safely(*asked, lambda: under_valgrind(ENGINES[engine])(*asked)).cell
     assert cell.verdict == "skipped"
     assert "cannot run Go" in cell.reason
+
+
+@x86_only
+def test_a_run_takes_and_records_the_roots_valgrind(monkeypatch):
+    which = shutil.which
+    monkeypatch.setattr(shutil, "which", lambda name: None if name == "valgrind" else which(name))
+    targets = make_targets(resolve(["ladder"]), None, None, "aarch64")
+    evaluation = Evaluation(Request(targets, ["ctgrind"], ["exponent"], [64]), Silent())
+    evaluation.run()
+    results = evaluation.results("")
+    assert [cell.verdict for cell in results.cells] == ["pass"]
+    assert results.host.tools["valgrind-aarch64"].startswith("valgrind-3.")

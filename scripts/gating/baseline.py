@@ -36,6 +36,8 @@ def absent_tools(results: Results) -> list[str]:
     absent = set()
     for cell in results.cells:
         if cell.skip_cause == "tool" and (engine := plugins.engine(cell.engine)).default:
-            absent |= {tool.name for tool in engine.tools} - results.host_of(cell).tools.keys()
+            foreign = cell.architecture if results.is_foreign(cell) else None
+            needed = {tool.recorded_name(foreign) for tool in engine.tools}
+            absent |= needed - results.host_of(cell).tools.keys()
             absent |= {"a prover"} if lacks_proof(cell) else set()
     return sorted(absent)

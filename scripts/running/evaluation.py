@@ -112,7 +112,8 @@ def _answers(engine: Engine, batch: Sequence[Asked], setting: Setting) -> Iterat
     """Every question gets one, even if the engine lacks a tool or fails half-way."""
     try:
         for tool in engine.tools:
-            tool.require()
+            if not (tool.foreign_version and all(q.target.is_foreign for q, _ in batch)):
+                tool.require()
     except Unavailable as missing:
         yield from (Answer(failure_cell(q, built.info, missing)) for q, built in batch)
         return

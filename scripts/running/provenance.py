@@ -1,20 +1,32 @@
 """Ties each answer to the code that ran, which is more than its shared object."""
 
+import contextlib
 from collections.abc import Iterable
 from pathlib import Path
 
-from ctexp.harness import cross, host, libraries, timer
+from ctexp.harness import cross, host, libraries, plugins, sysroot, timer
 from ctexp.harness.build import Build, for_valgrind
 from ctexp.harness.cache import is_intact
+from ctexp.harness.errors import Unavailable
 from ctexp.harness.machine.architecture import Architecture
 from ctexp.harness.results import BuildInfo, Cell, Host, Results
 
 
+def _tools_in_root(machine: Architecture) -> dict[str, str]:
+    """A root that is not there yet has none: this downloads nothing."""
+    versions = {}
+    for tool in {tool for engine in plugins.engines() for tool in engine.tools}:
+        if tool.foreign_version and sysroot.is_installed(machine):
+            with contextlib.suppress(Unavailable):
+                versions[tool.recorded_name(machine.name)] = tool.foreign_version(machine)
+    return versions
+
+
 def describe_host(machines: Iterable[Architecture]) -> Host:
-    """With its timer, and the emulators that it takes to run code for those machines."""
+    """With its timer, and the emulators and tools that it takes to run code for those machines."""
     described = timer.recorded_in(host.describe())
     for machine in filter(cross.is_foreign, set(machines)):
-        described.tools |= cross.emulator_version(machine)
+        described.tools |= cross.emulator_version(machine) | _tools_in_root(machine)
     return described
 
 
