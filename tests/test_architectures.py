@@ -14,7 +14,9 @@ from ctexp.harness.files import ROOT
 from ctexp.harness.machine import AARCH64, MACHINE, machine_of
 from ctexp.harness.manifest import load
 from ctexp.harness.toolchain import Compiler
+from ctexp.leakage import valgrind
 from ctexp.scripts.gating import gate
+from ctexp.scripts.gating.baseline import absent_tools
 from ctexp.scripts.gating.status import status_of
 from ctexp.scripts.reporting import run_diff
 from ctexp.scripts.reporting.pages import render
@@ -100,6 +102,14 @@ def test_a_diff_names_the_architecture_that_one_run_lacks():
     assert alone.lines == ["a for aarch64, trace, at 2048 bits."]
 
 
+@pytest.mark.parametrize(
+    ("present", "absent"), [("valgrind", ["valgrind-aarch64"]), ("valgrind-aarch64", [])]
+)
+def test_the_hosts_valgrind_does_not_count_for_the_roots(present, absent):
+    results = run_of(arm(skipped("a", "trace", "tool")), host={"tools": {present: "3.19"}})
+    assert absent_tools(results) == absent
+
+
 def test_a_run_is_not_resumed_with_another_timer():
     counter, cycles = (run_of(host=ARM_HOST | more) for more in ({}, {"timer": "user-mode cycles"}))
     assert provenance.is_same_examiner(counter, counter)
@@ -143,6 +153,13 @@ def test_a_binary_is_never_examined_under_another_architectures_name(plant):
     assert (machine_of(path), machine_of(ROOT / "Makefile")) == (MACHINE, None)
     with pytest.raises(Unavailable, match="is built for x86-64, not AArch64"):
         build(Target(load(path)[0], "gcc", cpu="aarch64"))
+
+
+@x86_only
+@pytest.mark.parametrize(("cpu", "misled"), [("native", False), ("x86-64", True)])
+def test_the_kernels_files_describe_no_target(plant, cpu, misled):
+    built = plant(before='if (sink) fopen("/proc/cpuinfo", "r");').build(cpu=cpu)
+    assert valgrind.may_take_other_path(built, [built.path]) is misled
 
 
 def test_no_flag_makes_the_arm_target_this_cpu(plant):

@@ -3,7 +3,7 @@
 import shutil
 
 import pytest
-from conftest import REPOSITORY, Planted
+from conftest import REPOSITORY, Planted, x86_only
 from test_trace import SHAPES, WORK, marked
 from test_valgrind_guest import COPIES, EARLY, ENGINES, HIDING, STARTS, both, lines
 from test_valgrind_guest import marked as marked_as
@@ -11,6 +11,10 @@ from test_valgrind_guest import marked as marked_as
 from ctexp.harness.engine import answer_safely
 from ctexp.leakage.valgrind import under_valgrind
 from ctexp.scripts.running import controls
+from ctexp.scripts.running.catalogue import resolve
+from ctexp.scripts.running.evaluation import Evaluation
+from ctexp.scripts.running.progress import Silent
+from ctexp.scripts.running.request import Request, make_targets
 from ctexp.scripts.setup import starting
 
 pytestmark = [pytest.mark.exhaustive, pytest.mark.usefixtures("arm_root")]
@@ -69,6 +73,9 @@ OF_THE_TRACER = {
     "sdiv w9, %w0, %w1": "div",
     "sdiv x9, %1, %0": "div",
     "lsl x9, %1, 32; udiv w9, %w0, w9": "",
+    "udiv xzr, %1, %0": "div",
+    "sdiv wzr, wzr, %w1": "div",
+    "lsl x9, %1, 32; udiv wzr, w9, w9": "",
     "ucvtf s0, %1; fdiv s0, s0, s0": "div",
     "ucvtf d0, %1; fdiv d0, d0, d0": "div",
     "movi v0.2d, 0; mov v0.d[1], %1; fdiv v0.4s, v0.4s, v0.4s": "div",
@@ -149,9 +156,11 @@ IFUNC = 'void chosen(void) __attribute__((ifunc("choose")));'
         (f"{RESOLVER}static {IFUNC}", "", True),
         (f'{RESOLVER}__attribute__((visibility("default"))) {IFUNC}', "", True),
         ("#include <sys/auxv.h>\n#define chosen() getauxval(16)", 'cflags = ["-fno-plt"]', True),
+        ('#define chosen() if (sink == 9) fopen("/proc/cpuinfo", "r")', "", True),
+        ('#define chosen() __asm__ volatile("mrs x9, dczid_el0" ::: "x9")', "", True),
         ("#define chosen() getpid()", "", False),
     ],
-    ids=["local ifunc", "exported ifunc", "no PLT", "none"],
+    ids=["local ifunc", "exported ifunc", "no PLT", "cpuinfo", "dczid", "none"],
 )
 def test_code_that_chooses_by_hidden_features_says_so(plant, engine, top, manifest, asks):
     """The loader hands AT_HWCAP to a resolver, which thus has no instruction that asks."""
@@ -189,3 +198,15 @@ def test_go_is_not_examined(tmp_path, engine):
     cell = answer_safely(*asked, lambda: under_valgrind(ENGINES[engine])(*asked)).cell
     assert cell.verdict == "skipped"
     assert "cannot run Go" in cell.reason
+
+
+@x86_only
+def test_a_run_takes_and_records_the_roots_valgrind(monkeypatch):
+    which = shutil.which
+    monkeypatch.setattr(shutil, "which", lambda name: None if name == "valgrind" else which(name))
+    targets = make_targets(resolve(["ladder"]), None, None, "aarch64")
+    evaluation = Evaluation(Request(targets, ["ctgrind"], ["exponent"], [64]), Silent())
+    evaluation.run()
+    results = evaluation.results("")
+    assert [cell.verdict for cell in results.cells] == ["pass"]
+    assert results.host.tools["valgrind-aarch64"].startswith("valgrind-3.")
