@@ -191,6 +191,13 @@ def test_euclids_indices_do_not_cost_half_split_its_proof_under_clang():
     assert (cell.verdict, cell.proof.unknown) == ("pass", ["exponent"])
 
 
+@pytest.mark.parametrize(("cc", "opt"), [("gcc", "O3"), exhaustive("clang-19", "O2")])
+def test_a_compiler_that_knows_the_range_of_foldings_carries_keeps_their_mask(cc, opt, each_cpu):
+    built = build(Target(catalogue.built_in()["two-step-folding"], cc, opt, cpu=each_cpu))
+    cell = prove(Question(built.target, "prove", 192, "base", seed=1), built).cell
+    assert cell.proof.complete and {found.kind for found in cell.findings} == {"bank"}
+
+
 @pytest.mark.parametrize("cpu", [exhaustive("x86-64-adx"), "x86-64-ifma"])
 def test_the_vector_kernels_are_proved_on_any_host(cpu):
     known = catalogue.built_in()

@@ -40,8 +40,9 @@ static void reduce(limb *r, limb *x, const amm_modulus *m) {
     }
 
     /* Step 14. The loads are volatile so that a compiler neither widens nor branches on them.
-     * Each carry is one bit, and the mask lets a proof see that. */
-    size_t index = ct_barrier((4 * cf1 + 2 * cf2 + cf3) & 7);
+     * Each carry is one bit. The mask lets a proof see that, and the barrier keeps a compiler
+     * that sees it too from dropping the mask. */
+    size_t index = ct_barrier(4 * cf1 + 2 * cf2 + cf3) & 7;
     for (size_t i = 0; i < n; i++) {
         r[i] = *(const volatile limb *)&constants->tab[i][index];
     }
