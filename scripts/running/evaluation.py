@@ -209,15 +209,16 @@ class Evaluation:
         """Takes over the answers that are about the code that would run now."""
         self.build()
         known = {a.cell.key: a for a in earlier if a.cell.verdict not in ("skipped", "error")}
-        for question in list(self._questions):
+        left = []
+        for question in self._questions:
             answer, built = known.get(_key(question)), self._builds[question.target]
-            if not answer or not isinstance(built, Build):
-                continue
-            if provenance.is_current(answer.cell, built):
+            if answer and isinstance(built, Build) and provenance.is_current(answer.cell, built):
                 self.answers.append(answer)
-                self._questions.remove(question)
                 if plugins.engine(question.engine).screens:
                     self._checks[question.target, question.bits] = answer.cell
+            else:
+                left.append(question)
+        self._questions = left
 
     def run(self) -> None:
         self.build()
