@@ -71,6 +71,7 @@ find_missing() {
     fi
     [ "$level" != eval ] || return 0
     need texlive-latex-recommended kpsewhich booktabs.sty
+    if [ -n "${CTEXP_CROSS:-}" ]; then need lld command -v ld.lld; fi
     need cmake command -v cmake
     need make command -v make
     if "$is_x86"; then find_missing_emulator; fi
