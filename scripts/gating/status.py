@@ -1,5 +1,7 @@
 """The exit status of a command that judges."""
 
+from collections import defaultdict
+
 from ctexp.harness import plugins
 from ctexp.harness.evidence import is_backed_up, is_substitute, lacks_proof
 from ctexp.harness.results import Cell, Results
@@ -40,6 +42,9 @@ def unanswered(results: Results) -> list[Cell]:
     on_code = list(filter(_examines_code, cells))
     supported = {(c.impl, c.secret, c.architecture) for c in on_code if c.skip_cause != "size"}
     examined = {(c.impl, c.secret) for c in on_code if c.verdict != "skipped"}
+    alike: defaultdict[object, list[Cell]] = defaultdict(list)
+    for cell in cells:
+        alike[cell.subject].append(cell)
 
     def went_unexamined(cell: Cell) -> bool:
         if cell.architecture and cell.skip_cause == "cpu":
@@ -48,9 +53,10 @@ def unanswered(results: Results) -> list[Cell]:
 
     def is_open(cell: Cell) -> bool:
         if lacks_proof(cell) and cell.engine not in named:
-            return is_at_stake(cell) and not is_backed_up(cell, cells)
+            return is_at_stake(cell) and not is_backed_up(cell, alike[cell.subject])
         if is_substitute(cell):
-            return is_at_stake(cell) and not partial and not is_backed_up(cell, cells)
+            backed_up = is_backed_up(cell, alike[cell.subject])
+            return is_at_stake(cell) and not partial and not backed_up
         if cell.verdict == "inconclusive":
             excused = results.gate is not None and not plugins.engine(cell.engine).deterministic
             return not excused and (is_at_stake(cell) or cell.engine in named)
