@@ -47,6 +47,7 @@ MODULES = {
     "leakage.ops.counting": Old("leakage.ops.multiplications"),
     "leakage.ops.survey": Old("leakage.ops.evidence"),
     "leakage.trace.survey": Old("leakage.trace.differences"),
+    "leakage.valgrind": Old("leakage.valgrind", {"leakage.cpu_queries": "dispatches_at_run_time"}),
     "scripts.cli": Old(
         "scripts.commands.main",
         {

@@ -1,5 +1,6 @@
 """How strong the evidence on a claim is: proved for all secrets, tested, or not examined."""
 
+from collections import defaultdict
 from collections.abc import Iterable
 from typing import Literal
 
@@ -9,6 +10,14 @@ from ctexp.harness.results import Cell
 Strength = Literal["proved", "tested", "not examined"]  # strongest first
 
 ANSWERED = ("pass", "leak")
+
+
+def by_subject(cells: Iterable[Cell]) -> defaultdict[object, list[Cell]]:
+    """Groups the cells that are about one binary, size and secret."""
+    groups: defaultdict[object, list[Cell]] = defaultdict(list)
+    for cell in cells:
+        groups[cell.subject].append(cell)
+    return groups
 
 
 def is_proof(cell: Cell) -> bool:

@@ -1,23 +1,19 @@
 """What the engines that run under Valgrind share."""
 
 import contextlib
-import functools
-import re
 import shlex
 import signal
-import subprocess
-from collections.abc import Callable, Iterable, Iterator, Sequence
+from collections.abc import Callable, Iterator
 from itertools import takewhile
 from pathlib import Path
 from xml.etree import ElementTree
 
 from ctexp.harness import cross, host, toolchain
 from ctexp.harness.build import Build, for_valgrind
-from ctexp.harness.cache import stamp
 from ctexp.harness.engine import Answer, Question
 from ctexp.harness.errors import Misbehaved, Unavailable
 from ctexp.harness.files import ROOT
-from ctexp.harness.machine import MACHINE, machine_of
+from ctexp.harness.machine import MACHINE
 from ctexp.harness.machine.architecture import Architecture
 from ctexp.leakage import go_symbols
 from ctexp.leakage.sites import MemoryMap, StackEntry
@@ -25,7 +21,6 @@ from ctexp.leakage.sites import MemoryMap, StackEntry
 SLOWDOWN = 3  # on top of the margin in Child.call_limit
 _MAX_MESSAGE_CHARACTERS = 600
 _GUEST = ROOT / "leakage" / "guest"
-_KERNEL_FILES = re.compile(rb"/proc/cpuinfo|/proc/self/auxv|/midr_el1")
 
 
 def _foreign_version(machine: Architecture) -> str:
@@ -132,37 +127,6 @@ def driver(*sources: Path, machine: Architecture) -> Path:
 def openssl_environment(machine: Architecture = MACHINE) -> dict[str, str]:
     """Tells OpenSSL the features that Valgrind's CPUID hides, so that it takes its native path."""
     return machine.valgrind.native_environment(host.cpu_features())
-
-
-@functools.cache
-def _asks_for_cpu_features(path: Path, _version: object) -> bool:
-    machine = machine_of(path) or MACHINE
-    objdump = host.binutil("objdump", machine)
-    listings = (
-        subprocess.run([objdump, *options, str(path)], capture_output=True).stdout
-        for options in (["-TR"], ["-d", "--no-show-raw-insn", "--no-addresses"])
-    )
-    return any(map(machine.feature_query.search, listings))
-
-
-def dispatches_at_run_time(libraries: Iterable[Path]) -> bool:
-    return any(_asks_for_cpu_features(path, stamp(path)) for path in libraries)
-
-
-@functools.cache
-def _names_kernel_files(library: Path, _version: object) -> bool:
-    return bool(_KERNEL_FILES.search(library.read_bytes()))
-
-
-def reads_kernel_files(libraries: Iterable[Path]) -> bool:
-    """Under qemu-user, /proc/cpuinfo and /sys still describe the host's CPU."""
-    return any(_names_kernel_files(file, stamp(file)) for file in libraries)
-
-
-def may_take_other_path(build: Build, libraries: Sequence[Path]) -> bool:
-    """The kernel's files describe no --target, and on Arm Valgrind cuts the features in auxv."""
-    files_mislead = bool(build.info.target or build.info.architecture)
-    return dispatches_at_run_time(libraries) or (files_mislead and reads_kernel_files(libraries))
 
 
 def read_frame(frame: ElementTree.Element, memory: MemoryMap) -> StackEntry:

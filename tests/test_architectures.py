@@ -14,7 +14,7 @@ from ctexp.harness.files import ROOT
 from ctexp.harness.machine import AARCH64, MACHINE, machine_of
 from ctexp.harness.manifest import load
 from ctexp.harness.toolchain import Compiler
-from ctexp.leakage import valgrind
+from ctexp.leakage.cpu_queries import may_take_other_path
 from ctexp.scripts.gating import gate
 from ctexp.scripts.gating.baseline import absent_tools
 from ctexp.scripts.gating.status import status_of
@@ -159,7 +159,7 @@ def test_a_binary_is_never_examined_under_another_architectures_name(plant):
 @pytest.mark.parametrize(("cpu", "misled"), [("native", False), ("x86-64", True)])
 def test_the_kernels_files_describe_no_target(plant, cpu, misled):
     built = plant(before='if (sink) fopen("/proc/cpuinfo", "r");').build(cpu=cpu)
-    assert valgrind.may_take_other_path(built, [built.path]) is misled
+    assert may_take_other_path(built, [built.path]) is misled
 
 
 def test_no_flag_makes_the_arm_target_this_cpu(plant):

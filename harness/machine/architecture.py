@@ -77,6 +77,7 @@ class Architecture:
     is_jump: Callable[[Instruction], bool]
     is_branch: Callable[[str], bool]  # by its mnemonic
     feature_query: re.Pattern[bytes]  # or a dynamic symbol or relocation
+    asks_glibc: str  # part of a symbol through which code learns what CPU glibc saw
     word_product: re.Pattern[str]
     vector_product: re.Pattern[str]
 

@@ -22,6 +22,7 @@ from ctexp.harness.numbers import Operands, as_modulus, ones, random_operands, s
 from ctexp.harness.results import SECRETS, Finding, Secret
 from ctexp.leakage import valgrind
 from ctexp.leakage.claims import acceptance, describe_findings, leak_cell, require_secret_bits
+from ctexp.leakage.cpu_queries import may_take_other_path
 from ctexp.leakage.ctgrind.memcheck import Report, read_reports
 from ctexp.leakage.go_symbols import has_glue
 from ctexp.leakage.guest import server
@@ -147,7 +148,7 @@ def _run(question: Question, build: Build, secret: Secret | None, brief: bool = 
         memory_errors=[report for report in reports if report.kind is None],
         control_seen=control >= {"branch", "address"},
         results_right=right,
-        dispatches=valgrind.may_take_other_path(build, memory.libraries() if memory else []),
+        dispatches=may_take_other_path(build, memory.libraries() if memory else []),
         notes=notes,
         lengths=lengths,
         log=log,

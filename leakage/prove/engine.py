@@ -14,9 +14,9 @@ from ctexp.harness.engine import Answer, Question, make_cell
 from ctexp.harness.errors import Misbehaved
 from ctexp.harness.inputs import other_lengths
 from ctexp.harness.results import SECRETS, Cell, Finding, Frame, Kind, Secret
-from ctexp.leakage import go_symbols, sites
+from ctexp.leakage import cpu_queries, go_symbols, sites
 from ctexp.leakage.claims import describe_findings, leak_cell, require_secret_bits
-from ctexp.leakage.prove import control, cpu_queries, prover
+from ctexp.leakage.prove import control, prover
 from ctexp.leakage.prove.block import Obstacle, Proof, Proved
 from ctexp.leakage.prove.front_end import FRONT_ENDS
 from ctexp.leakage.prove.outcome import Cause, Dispatch, Location, Outcome, Site, Stop

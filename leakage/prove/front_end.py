@@ -13,16 +13,13 @@ from ctexp.leakage.prove.x86_64 import doit, features
 class FrontEnd:
     libraries: tuple[str, ...]  # that it is linked with
     show_cpu: Callable[[frozenset[str]], Iterable[str]]  # the request's lines for those features
-    asks_glibc: str  # part of a symbol through which code learns what CPU glibc saw
     timing_list: Literal["DOIT", "DIT"]  # of the instructions whose time no operand changes
     listed: frozenset[str]
     knows_go: bool = False  # its calling convention
 
 
 FRONT_ENDS = {
-    X86_64: FrontEnd(
-        ("-lZydis",), features.request, "__x86_get_cpu", "DOIT", doit.LISTED, knows_go=True
-    ),
+    X86_64: FrontEnd(("-lZydis",), features.request, "DOIT", doit.LISTED, knows_go=True),
     # Code gets its features from the kernel, so only qemu can show it others.
-    AARCH64: FrontEnd((), lambda _: (), "getauxval", "DIT", dit.LISTED),
+    AARCH64: FrontEnd((), lambda _: (), "DIT", dit.LISTED),
 }

@@ -17,13 +17,12 @@ from ctexp.harness.build import Build, Target
 from ctexp.harness.child import GRACE_SECONDS, Child
 from ctexp.harness.errors import Unavailable
 from ctexp.harness.results import SECRETS, Secret
-from ctexp.leakage import go_symbols
-from ctexp.leakage.prove import cpu_queries, go, programs
+from ctexp.leakage import cpu_queries, go_symbols
+from ctexp.leakage.prove import go, programs
 from ctexp.leakage.prove.front_end import FRONT_ENDS
 from ctexp.leakage.prove.outcome import Cause, Dispatch, Location, Outcome, Site, Stop
 from ctexp.leakage.prove.scope import Scope
 from ctexp.leakage.sites import MemoryMap, is_runtime
-from ctexp.leakage.valgrind import reads_kernel_files
 
 
 @dataclass(frozen=True)
@@ -83,7 +82,7 @@ def _interpret(loaded: _Loaded, scope: Scope) -> tuple[dict[str, Any], Dispatch]
         if answer["constructed"]:
             resolved = not saw_target and cpu_queries.has_resolvers(libraries, machine)
             return answer, Dispatch.NATIVE_RESOLVERS if resolved else Dispatch.AS_ASKED
-    saw_host = loaded.target.is_foreign and reads_kernel_files(libraries)
+    saw_host = loaded.target.is_foreign and cpu_queries.reads_kernel_files(libraries)
     dispatch = Dispatch.LOADED_ONCE if saw_target and not saw_host else Dispatch.NATIVE
     return _run(prover, loaded.folder / "image", request), dispatch
 

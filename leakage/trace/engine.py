@@ -17,8 +17,8 @@ from ctexp.harness.errors import Misbehaved
 from ctexp.harness.inputs import other_lengths
 from ctexp.harness.numbers import Operands, seeded
 from ctexp.harness.results import OBSERVERS, Exposure, Secret
-from ctexp.leakage import valgrind
 from ctexp.leakage.claims import describe_findings, leak_cell, require_secret_bits
+from ctexp.leakage.cpu_queries import may_take_other_path
 from ctexp.leakage.guest.log import Log, watching
 from ctexp.leakage.trace import secrets, tracer
 from ctexp.leakage.trace.block import Traced
@@ -269,6 +269,6 @@ def trace(question: Question, build: Build, flips: Flips) -> Answer:
             build.machine.valgrind.lacks_any_of(host.cpu_features())
             or build.info.target is not None
         ):
-            progress.dispatches = valgrind.may_take_other_path(build, active.memory().libraries())
+            progress.dispatches = may_take_other_path(build, active.memory().libraries())
         progress.notes = active.child.notes()
     return _judge(question, build, progress, log)

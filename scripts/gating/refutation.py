@@ -1,10 +1,9 @@
 """Holds each proof against what the other engines saw. A real leak in proved code is our bug."""
 
-from collections import defaultdict
 from collections.abc import Iterator
 
 from ctexp.harness import plugins
-from ctexp.harness.evidence import is_proof
+from ctexp.harness.evidence import by_subject, is_proof
 from ctexp.harness.results import Cell, Finding, Results
 
 
@@ -21,10 +20,11 @@ def _binary(cell: Cell) -> str | None:
 
 
 def refutations(results: Results) -> Iterator[str]:
-    tests: defaultdict[object, list[Cell]] = defaultdict(list)
-    for cell in results.cells:
-        if cell.findings and plugins.engine(cell.engine).backs_up and not cell.other_cpu:
-            tests[cell.subject].append(cell)
+    tests = by_subject(
+        cell
+        for cell in results.cells
+        if cell.findings and plugins.engine(cell.engine).backs_up and not cell.other_cpu
+    )
     for proof in filter(is_proof, results.cells):
         for test in (each for each in tests[proof.subject] if _binary(each) == _binary(proof)):
             if found := next((f for f in test.findings if _refutes(proof, f)), None):

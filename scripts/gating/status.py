@@ -1,9 +1,7 @@
 """The exit status of a command that judges."""
 
-from collections import defaultdict
-
 from ctexp.harness import plugins
-from ctexp.harness.evidence import is_backed_up, is_substitute, lacks_proof
+from ctexp.harness.evidence import by_subject, is_backed_up, is_substitute, lacks_proof
 from ctexp.harness.results import Cell, Results
 from ctexp.leakage.claims import is_at_stake
 from ctexp.scripts.gating.codes import Status
@@ -42,9 +40,7 @@ def unanswered(results: Results) -> list[Cell]:
     on_code = list(filter(_examines_code, cells))
     supported = {(c.impl, c.secret, c.architecture) for c in on_code if c.skip_cause != "size"}
     examined = {(c.impl, c.secret) for c in on_code if c.verdict != "skipped"}
-    alike: defaultdict[object, list[Cell]] = defaultdict(list)
-    for cell in cells:
-        alike[cell.subject].append(cell)
+    alike = by_subject(cells)
 
     def went_unexamined(cell: Cell) -> bool:
         if cell.architecture and cell.skip_cause == "cpu":

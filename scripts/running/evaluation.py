@@ -171,6 +171,7 @@ class Evaluation:
         self._examined: dict[object, Build] = {}
         self._checks: dict[tuple[Target, int], Cell] = {}
         self._further: dict[Target, list[int]] = {}
+        self._proved: set[object] = set()
         self._setting = Setting(
             profile_name=request.profile_name,
             overview=request.overview,
@@ -180,7 +181,7 @@ class Evaluation:
             used_sizes=request.checked_sizes(),
             proof_only_sizes=request.proof_only_sizes(),
             reference=self._reference,
-            is_proved=self._is_proved,
+            is_proved=lambda question: _blank(question).subject in self._proved,
             advance=lambda: None,
             lengths=sorted(filter(None, request.lengths)),
         )
@@ -227,6 +228,7 @@ class Evaluation:
         with all_cores() as pool:
             self._screen(pool)
             self._run_together(pool, [each for each in sharing if each.proves])
+            self._proved = self._proved_subjects()
             self._questions += self._backups()
             self._run_together(pool, [each for each in sharing if not each.proves])
         for engine in engines:
@@ -379,10 +381,9 @@ class Evaluation:
         known = {*map(_key, self._questions), *(cell.key for cell in cells)}
         return [question for question in wanted if _key(question) not in known]
 
-    def _is_proved(self, question: Question) -> bool:
-        subject = _blank(question).subject
-        clean = (each.cell for each in list(self.answers) if each.cell.verdict == "pass")
-        return any(c.subject == subject and is_proof(c) and not c.block.qualifier() for c in clean)
+    def _proved_subjects(self) -> set[object]:
+        clean = (each.cell for each in self.answers if each.cell.verdict == "pass")
+        return {cell.subject for cell in clean if is_proof(cell) and not cell.block.qualifier()}
 
     def _run_alone(self, engine: Engine) -> None:
         batches = self._batches(engine)

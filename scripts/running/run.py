@@ -110,7 +110,8 @@ def evaluate(request: Request, options: Options) -> Results:
             evaluation.reuse([each for each in earlier if here or not Speed.of(each.cell).ticks])
         evaluation.build()
         read = inputs.of_run(request, evaluation.builds(), _baseline_file(options))
-        header.host = evaluation.results(command).host  # The build may have installed a root.
+        # The build may have installed a root.
+        header.host = provenance.describe_host(each.machine for each in request.targets)
         log.begin(header, evaluation.answers)
         try:
             evaluation.run()

@@ -62,6 +62,7 @@ AARCH64 = Architecture(
     feature_query=re.compile(
         rb"\tmrs\t\w+, (?:midr|id_aa64|dczid|ctr_)|getauxval|_IRELATIVE | iD "
     ),
+    asks_glibc="getauxval",
     # A full product is a mul and a umulh.
     word_product=re.compile(r"^ *(\w+):\t(?:mul|madd|msub|mneg)\tx", re.MULTILINE),
     vector_product=re.compile(r"^ *(\w+):\t[us]?m(?:ul|la|ls)l?2?\t[vz]", re.MULTILINE),

@@ -87,6 +87,7 @@ X86_64 = Architecture(
     is_jump=lambda instruction: instruction.mnemonic.endswith(("jmp", "call", "ret")),
     is_branch=lambda mnemonic: mnemonic.startswith("j"),
     feature_query=re.compile(rb"\tcpuid|<(?:__x86_get_cpu|getauxval)"),
+    asks_glibc="__x86_get_cpu",
     # A product with a constant is a compiler's address arithmetic or division.
     word_product=re.compile(r"^ *(\w+):\t(?:mulx?|imul)[bwlq]? +[^$ ]", re.MULTILINE),
     vector_product=re.compile(r"^ *(\w+):\tv?pm(?:ul|add)", re.MULTILINE),
