@@ -23,6 +23,7 @@ WITNESSES = {
     "fma": "vfmadd231pd vfnmadd213sd",
     "avx512bw": "vpternlogq valignq vpermt2q vpcmpuq vpblendmq vmovdqu8 vpscatterdd kmovq kortestw",
     "avx512ifma": "vpmadd52luq vpmadd52huq",
+    "avx512_fp16": "vcvtph2pd vcvtsh2si vcvttsh2usi",
 }
 
 

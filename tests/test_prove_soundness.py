@@ -399,3 +399,11 @@ def test_instructions_on_secrets_are_held_against_doit(prove_x86):
     )
     assert {"imul", "mulsd"} <= outcome.mnemonics and "addsd" not in outcome.mnemonics
     assert "mulsd" in outcome.outside_doit and "imul" not in outcome.outside_doit
+
+
+@pytest.mark.parametrize("name", ["vcvtsh2si", "vcvttsh2si", "vcvtsh2usi", "vcvttsh2usi"])
+def test_a_conversion_without_a_vector_register_leaves_its_mark_in_mxcsr(prove_x86, name):
+    convert = f'__asm__ volatile("{name} %0, %%eax" : : "m"(*e) : "eax");'
+    start = "_mm_setcsr(_mm_getcsr() & ~63);" + convert
+    assert prove_x86(start).proved
+    assert kinds(prove_x86(start + "branch_on(_mm_getcsr() & 32);")) == {"branch"}

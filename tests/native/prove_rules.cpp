@@ -50,8 +50,9 @@ Bytes draw_encoding(Random &random) {
         }
         at = 3;
     } else {
+        const u8 maps[] = {1, 1, 2, 2, 3, 3, 5, 6}; /* the last two hold half precision */
         bytes[0] = 0x62;
-        bytes[1] = u8((bytes[1] & 0xF0) + 1 + random.below(3));
+        bytes[1] = u8((bytes[1] & 0xF0) + maps[random.below(std::size(maps))]);
         bytes[2] |= no_third_register | 0x04;
         bytes[3] |= no_third_register != 0 ? 0x08 : 0;
         bytes[3] &= random.one_in(3) ? 0x78 : 0xFF; /* no mask */

@@ -124,9 +124,7 @@ void opaque(const Decoded &decoded, Machine &machine) {
     if (decoded.writes_flags) { /* Zydis leaves some out, as for vtestps */
         spoil_flags(machine, {CF, PF, ZF, SF, OF});
     }
-    if (is_vector) {
-        raise_exceptions(machine, output.taint);
-    }
+    raise_exceptions(machine, output.taint); /* vcvtsh2si does without a vector register */
     const Operand &target = decoded.operands[0];
     if (target.type == Operand::Vector && target.is_written) {
         for (unsigned lane = 0; lane < (decoded.is_legacy ? 2 : LANES); lane++) {
