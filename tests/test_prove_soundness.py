@@ -143,6 +143,10 @@ NO_PROOF = {
     Cause.INVALID_ACCESS: "limb *volatile p = malloc(8); free(p); sink = *p;",
     Cause.TRAP: "if (++c->calls == 5000) abort();",
     Cause.CALL_FAILED: "if (bits == 128) return -1;",
+    Cause.CHANGED_MODE: {
+        "x86_64": "if (++c->calls == 5000) _mm_setcsr(0x9F80);",
+        "aarch64": 'if (++c->calls == 5000) __asm__ volatile("msr fpcr, %0" : : "r"(1L << 24));',
+    },
     Cause.PATH_BUDGET: "sink = (size_t)malloc(8);",
 }
 
@@ -407,3 +411,20 @@ def test_a_conversion_without_a_vector_register_leaves_its_mark_in_mxcsr(prove_x
     start = "_mm_setcsr(_mm_getcsr() & ~63);" + convert
     assert prove_x86(start).proved
     assert kinds(prove_x86(start + "branch_on(_mm_getcsr() & 32);")) == {"branch"}
+
+
+@pytest.mark.parametrize("hint", ["0x18, 0x20", "0x19, 0x00", "0x1C, 0x08", "0x1D, 0x00"])
+def test_a_reserved_hint_may_be_a_newer_cpus_prefetch(prove_x86, hint):
+    lookup = '__asm__ volatile(".byte 0x0F, %s" : : "a"(c->words + (e[0] & 15)));'
+    assert prove_x86(lookup % "0x1F, 0x00").proved
+    assert prove_x86(lookup % hint).stop.cause == Cause.UNKNOWN_INSTRUCTION
+
+
+@pytest.mark.parametrize(
+    ("leaf", "core"),
+    [(1, "y >> 24"), (0xB, "w"), (0x1F, "w"), (0x1A, "x"), (0x8000001E, "x"), (0x80000026, "w")],
+)
+def test_a_proof_holds_on_every_core(prove_x86, leaf, core):
+    ask = f"""unsigned x = {leaf}, y, z = 0, w;
+        __asm__ volatile("cpuid" : "+a"(x), "=b"(y), "+c"(z), "=d"(w));"""
+    assert kinds(prove_x86(ask + f"if ({core} == 201) branch_on(e[0]);")) == {"branch"}

@@ -59,6 +59,9 @@ class FrontEnd {
     /* Sets all registers but the stack pointer to what a function may expect on entry. */
     virtual void reset(Machine &machine) const = 0;
 
+    /* The slot with the control bits of floating point, which a function must preserve. */
+    virtual unsigned mode_slot() const = 0;
+
     /* Forgets the registers that a function need not preserve. */
     virtual void clobber(Machine &machine) const = 0;
 

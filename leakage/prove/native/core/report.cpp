@@ -13,8 +13,8 @@ const char *const KIND_NAMES[] = {
 const char *const CAUSE_NAMES[] = {
     "unknown-instruction", "system-call",    "threads",         "unmodelled-value",
     "uninitialised-value", "unknown-target", "unknown-address", "unknown-size",
-    "invalid-access",      "trap",           "call-failed",     "step-budget",
-    "path-budget",         "memory-budget",
+    "invalid-access",      "trap",           "call-failed",     "changed-mode",
+    "step-budget",         "path-budget",    "memory-budget",
 };
 
 std::string text_member(const char *name, const char *text) {

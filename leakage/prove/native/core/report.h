@@ -23,6 +23,7 @@ enum class Cause {
     InvalidAccess,
     Trap,
     CallFailed,
+    ChangedMode,
     StepBudget,
     PathBudget,
     MemoryBudget,

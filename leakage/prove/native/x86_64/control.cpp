@@ -37,16 +37,35 @@ u32 question(Machine &machine, Slot slot) {
     return u32(machine.require_constant(Kind::Branch, value, Cause::UnmodelledValue));
 }
 
+/* The bits of eax, ebx, ecx and edx that tell which core asks. */
+std::array<u32, 4> core_identity(u32 leaf) {
+    switch (leaf) {
+    case 1: /* the APIC's number */
+        return {0, 0xFF000000, 0, 0};
+    case 0xB:
+    case 0x1F: /* the x2APIC's */
+        return {0, 0, 0, ~0U};
+    case 0x1A: /* the kind of core */
+        return {~0U, 0, 0, 0};
+    case 0x8000001E: /* the x2APIC's, the core's and the node's */
+        return {~0U, 0xFF, 0xFF, 0};
+    case 0x80000026: /* the kind of core, and the x2APIC's number */
+        return {0, 0xFFFF0000, 0, ~0U};
+    default:
+        return {};
+    }
+}
+
 void cpuid(const Decoded &decoded, Machine &machine) {
     u32 leaf = question(machine, RAX);
     /* Callers leave ecx unset for the leaves that ignore it. */
     bool ignores_subleaf = leaf <= 3 || (leaf >= 0x80000000 && leaf <= 0x80000008);
     std::array<u32, 4> answer =
         decoded.cpu->cpuid(leaf, ignores_subleaf ? 0 : question(machine, RCX));
-    machine.registers[RAX] = constant(answer[0]);
-    machine.registers[RBX] = constant(answer[1]);
-    machine.registers[RCX] = constant(answer[2]);
-    machine.registers[RDX] = constant(answer[3]);
+    const Slot slots[] = {RAX, RBX, RCX, RDX};
+    for (unsigned i = 0; i < answer.size(); i++) {
+        machine.registers[slots[i]] = partly(answer[i], core_identity(leaf)[i], PUBLIC);
+    }
 }
 
 void xgetbv(const Decoded &decoded, Machine &machine) {

@@ -185,7 +185,10 @@ Instruction::Rule choose_rule(const ZydisDecodedInstruction &instruction,
     std::string_view category = ZydisCategoryGetString(instruction.meta.category);
     std::string_view name = family(instruction, decoded.mnemonic);
     if (name == "nop") { /* whose operands mean nothing */
-        return control_rule(decoded, name);
+        /* Any but 0F 1F is a reserved hint. Newer processors prefetch with one, as prefetchrst2. */
+        bool may_touch_memory = instruction.opcode != 0x1F && instruction.operand_count > 0 &&
+                                instruction.raw.modrm.mod != 3;
+        return may_touch_memory ? nullptr : control_rule(decoded, name);
     }
     bool skips_hidden = is_among(category, OWN_HIDDEN_OPERANDS) || is_among(name, "leave syscall");
     unsigned count = skips_hidden ? instruction.operand_count_visible : instruction.operand_count;

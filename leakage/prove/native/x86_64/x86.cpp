@@ -18,12 +18,9 @@ Cpu::Cpu(const std::multimap<std::string, std::vector<u64>> &settings) {
 }
 
 std::array<u32, 4> Cpu::cpuid(u32 leaf, u32 subleaf) const {
-    constexpr u32 FEATURES = 1, MORE_FEATURES = 7;
+    constexpr u32 MORE_FEATURES = 7;
     std::array<u32, 4> words{};
     __cpuid_count(leaf, subleaf, words[0], words[1], words[2], words[3]);
-    if (leaf == FEATURES) {
-        words[1] &= 0x00FFFFFF; /* without the number of the core that happens to run this */
-    }
     for (const std::vector<u64> &answer : answers_) {
         if (answer[0] == leaf && (leaf != MORE_FEATURES || answer[1] == subleaf)) {
             words.at(answer[2]) = u32(answer[3]);
