@@ -392,6 +392,15 @@ def test_a_thread_started_on_loading_is_no_proof(prove):
     assert prove(helpers=CONSTRUCTOR % start).stop.cause == Cause.THREADS
 
 
+def test_a_mode_changed_on_loading_is_no_proof(prove):
+    flush_to_zero = {
+        "x86_64": "_mm_setcsr(0x9F80);",
+        "aarch64": '__asm__ volatile("msr fpcr, %0" : : "r"(1L << 24));',
+    }
+    outcome = prove(helpers=CONSTRUCTOR % prove.choose(flush_to_zero))
+    assert outcome.stop.cause == Cause.CHANGED_MODE
+
+
 def test_an_unknown_feature_is_refused(prove_x86):
     with pytest.raises(InputError, match="avx512ifma"):
         prove_x86(features=frozenset({"avx512-ifma"}))
@@ -428,3 +437,15 @@ def test_a_proof_holds_on_every_core(prove_x86, leaf, core):
     ask = f"""unsigned x = {leaf}, y, z = 0, w;
         __asm__ volatile("cpuid" : "+a"(x), "=b"(y), "+c"(z), "=d"(w));"""
     assert kinds(prove_x86(ask + f"if ({core} == 201) branch_on(e[0]);")) == {"branch"}
+
+
+@pytest.mark.parametrize("core", [0, 1, 201])
+def test_the_core_that_loaded_the_library_decides_no_proof(prove, core):
+    body = f"if (sched_getcpu() == {core}) branch_on(e[0]);"
+    assert not prove(body, helpers="int sched_getcpu(void);").proved
+
+
+@pytest.mark.parametrize("instruction", ["pext %0, %0, %0", "crc32q %0, %0"])
+def test_an_integer_instruction_leaves_no_mark_in_mxcsr(prove_x86, instruction):
+    compute = f'limb x = e[0]; __asm__ volatile("{instruction}" : "+r"(x));'
+    assert prove_x86(f"_mm_setcsr(0x1F80); {compute} branch_on(_mm_getcsr() & 63);").proved

@@ -46,7 +46,7 @@ _CAUSES = {
     Cause.INVALID_ACCESS: "an access may be invalid",
     Cause.TRAP: "a path ends in a trap",
     Cause.CALL_FAILED: "a call may fail",
-    Cause.CHANGED_MODE: "a call may leave the floating-point mode changed",
+    Cause.CHANGED_MODE: "the floating-point mode may be left changed",
     Cause.STEP_BUDGET: "the budget of instructions is spent",
     Cause.PATH_BUDGET: "the budget of paths is spent",
     Cause.MEMORY_BUDGET: "the budget of memory is spent",

@@ -36,7 +36,7 @@ class Cause(StrEnum):
     INVALID_ACCESS = "invalid-access"  # out of bounds, freed, unmapped, read-only or misaligned
     TRAP = "trap"  # abort, a failed assertion, a division by zero
     CALL_FAILED = "call-failed"  # prepare or modexp returned an error, or never returned
-    CHANGED_MODE = "changed-mode"  # a call returned with other control bits in MXCSR or FPCR
+    CHANGED_MODE = "changed-mode"  # loading or a call left other control bits in MXCSR or FPCR
     STEP_BUDGET = "step-budget"
     PATH_BUDGET = "path-budget"
     MEMORY_BUDGET = "memory-budget"

@@ -149,7 +149,21 @@ static size_t count_threads(const char *library) {
     return count_goroutines != NULL ? count_goroutines() : count_tasks() - emulator_tasks;
 }
 
-static void reply_with_facts(const subject *s, const char *library) {
+/* Since glibc 2.35, the kernel writes into each thread's `struct rseq` where that thread runs. */
+static void print_core_numbers(FILE *facts) {
+    const size_t fields[] = {0, 4, 20, 24}; /* cpu_id_start, cpu_id, node_id and mm_cid */
+    const ptrdiff_t *offset = dlsym(RTLD_DEFAULT, "__rseq_offset");
+    const unsigned *size = dlsym(RTLD_DEFAULT, "__rseq_size");
+    if (size == NULL || *size == 0) {
+        return;
+    }
+    uintptr_t area = (uintptr_t)__builtin_thread_pointer() + (uintptr_t)*offset;
+    for (size_t i = 0; i < sizeof fields / sizeof *fields; i++) {
+        fprintf(facts, "core-number %" PRIxPTR "\n", area + fields[i]);
+    }
+}
+
+static void reply_with_facts(const subject *s, const char *library, unsigned default_mode) {
     char *text = NULL;
     size_t size = 0;
     FILE *facts = open_memstream(&text, &size);
@@ -165,6 +179,8 @@ static void reply_with_facts(const subject *s, const char *library) {
     fprintf(facts, "dczid %" PRIx64 "\n", zeroing);
 #endif
     fprintf(facts, "threads %zx\n", count_threads(library));
+    fprintf(facts, "changed-mode %x\n", floating_point_mode() ^ default_mode);
+    print_core_numbers(facts);
     for (size_t i = 0; i < sizeof modelled / sizeof *modelled; i++) {
         uintptr_t address = (uintptr_t)dlsym(RTLD_DEFAULT, modelled[i]);
         fprintf(facts, "model:%s %" PRIxPTR "\n", modelled[i], address);
@@ -182,13 +198,14 @@ int main(int argc, char **argv) {
     const struct link_map *before = last_object();
     early_image = getenv("CTEXP_EARLY_IMAGE");
     emulator_tasks = getenv("CTEXP_IS_EMULATED") != NULL ? count_tasks() - 1 : 0;
+    unsigned default_mode = floating_point_mode();
     subject s = driver_start(argc, argv);
     if (early_image != NULL && count_with_constructors(before->l_next) != initialised_count) {
         unlink(early_image);
     }
     early_image = NULL;
     write_image(image != NULL ? image : "image");
-    reply_with_facts(&s, argv[2]);
+    reply_with_facts(&s, argv[2], default_mode);
     driver_read_word(); /* Stays until its mappings have been read. */
     return EXIT_SUCCESS;
 }

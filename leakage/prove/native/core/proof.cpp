@@ -263,9 +263,15 @@ void Proof::follow_context() {
 
 std::string Proof::run() {
     try {
+        for (u64 address : request_.core_numbers) {
+            machine_.store(constant(address), 4, anything(PUBLIC, 31)); /* never negative */
+        }
         machine_.is_loading = machine_.is_loading && !construct();
         if (request_.threads > 1) {
             throw Stop{Cause::Threads};
+        }
+        if (request_.changed_mode != 0) {
+            throw Stop{Cause::ChangedMode};
         }
         if (request_.go) {
             start_goroutine(*request_.go);

@@ -19,6 +19,7 @@ void take(Request &request, const std::string &key, const std::vector<u64> &numb
         {"implementation", &request.implementation},
         {"environment", &request.environment},
         {"threads", &request.threads},
+        {"changed-mode", &request.changed_mode},
     };
     const std::string model = "model:";
     if (auto found = single.find(key); found != single.end()) {
@@ -37,6 +38,8 @@ void take(Request &request, const std::string &key, const std::vector<u64> &numb
         request.exponents.push_back(to_input(numbers, SECRET_EXPONENT));
     } else if (key == "constructor") {
         request.constructors.push_back(numbers.at(0));
+    } else if (key == "core-number") {
+        request.core_numbers.push_back(numbers.at(0));
     } else if (key == "go") {
         request.go = {numbers.at(0), numbers.at(1), numbers.at(2),
                       numbers.at(3), numbers.at(4), numbers.at(5)};

@@ -26,6 +26,8 @@ struct Request {
     u64 implementation = 0; /* the address of ctexp_implementation */
     u64 environment = 0;
     u64 threads = 1;
+    u64 changed_mode = 0;          /* the control bits of floating point that loading changed */
+    std::vector<u64> core_numbers; /* the addresses of 32-bit words that say where a thread runs */
     std::multimap<std::string, u64> models; /* the addresses of the runtime's functions */
     std::optional<GoProgram> go;
     std::vector<u64> constructors;

@@ -124,7 +124,10 @@ void opaque(const Decoded &decoded, Machine &machine) {
     if (decoded.writes_flags) { /* Zydis leaves some out, as for vtestps */
         spoil_flags(machine, {CF, PF, ZF, SF, OF});
     }
-    raise_exceptions(machine, output.taint); /* vcvtsh2si does without a vector register */
+    /* vcvtsh2si and its kin can do without a vector register. */
+    if (is_vector || std::string_view(decoded.mnemonic).find("cvt") != std::string_view::npos) {
+        raise_exceptions(machine, output.taint);
+    }
     const Operand &target = decoded.operands[0];
     if (target.type == Operand::Vector && target.is_written) {
         for (unsigned lane = 0; lane < (decoded.is_legacy ? 2 : LANES); lane++) {
