@@ -9,6 +9,7 @@ from pathlib import Path
 
 import pytest
 from hypothesis import settings
+from prove_subjects import Subject
 
 from ctexp.harness import cross
 from ctexp.harness.build import Target, build
@@ -127,6 +128,18 @@ def each_cpu(request):
     if request.param != "native":
         request.getfixturevalue("arm_root")
     return request.param
+
+
+@pytest.fixture
+def prove(tmp_path, each_cpu):
+    return Subject(tmp_path, each_cpu)
+
+
+@pytest.fixture
+def prove_x86(tmp_path):
+    if MACHINE is not X86_64:
+        pytest.skip("it is about x86-64")
+    return Subject(tmp_path, "native")
 
 
 @pytest.fixture

@@ -46,9 +46,6 @@ class FrontEnd : public ::FrontEnd {
     const Convention &convention() const override;
     std::unique_ptr<Instruction> decode(u64 address, const u8 *bytes, u64 size) const override;
     void reset(Machine &machine) const override;
-    unsigned mode_slot() const override {
-        return FPCR;
-    }
     void clobber(Machine &machine) const override;
     void enter(Machine &machine, u64 return_address) const override;
     void leave(Machine &machine) const override;

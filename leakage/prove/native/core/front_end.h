@@ -41,6 +41,7 @@ template <Cause cause> void halt(const Instruction &, Machine &) {
 /* The slots of the calling convention. */
 struct Convention {
     unsigned stack_pointer, result;
+    unsigned mode; /* the control bits of floating point, which a function must preserve */
     std::vector<unsigned> arguments, preserved;
     u64 stack_alignment;
     u64 spill_bytes = 0; /* above the return address, which the callee may write */
@@ -58,9 +59,6 @@ class FrontEnd {
 
     /* Sets all registers but the stack pointer to what a function may expect on entry. */
     virtual void reset(Machine &machine) const = 0;
-
-    /* The slot with the control bits of floating point, which a function must preserve. */
-    virtual unsigned mode_slot() const = 0;
 
     /* Forgets the registers that a function need not preserve. */
     virtual void clobber(Machine &machine) const = 0;

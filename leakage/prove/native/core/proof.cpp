@@ -123,7 +123,7 @@ Paths Proof::call(const Path &from, u64 function, const std::vector<Word> &argum
         }
     }
     front_end_.reset(machine_);
-    u64 default_mode = machine_.registers[front_end_.mode_slot()].bits;
+    u64 default_mode = machine_.registers[convention.mode].bits;
     machine_.registers[convention.stack_pointer] =
         based(constant(0 - convention.spill_bytes), stack_);
     for (std::size_t i = 0; i < arguments.size(); i++) {
@@ -139,7 +139,7 @@ Paths Proof::call(const Path &from, u64 function, const std::vector<Word> &argum
     }
     for (Path &path : paths) {
         /* The next call starts from the default again. */
-        const Word &mode = path.registers[front_end_.mode_slot()];
+        const Word &mode = path.registers[convention.mode];
         if (!mode.is_constant() || mode.bits != default_mode) {
             machine_.report.add_stop(machine_.report.extend(OUTERMOST, function),
                                      Cause::ChangedMode);

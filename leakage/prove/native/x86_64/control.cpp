@@ -62,9 +62,10 @@ void cpuid(const Decoded &decoded, Machine &machine) {
     bool ignores_subleaf = leaf <= 3 || (leaf >= 0x80000000 && leaf <= 0x80000008);
     std::array<u32, 4> answer =
         decoded.cpu->cpuid(leaf, ignores_subleaf ? 0 : question(machine, RCX));
+    std::array<u32, 4> unknown = core_identity(leaf);
     const Slot slots[] = {RAX, RBX, RCX, RDX};
     for (unsigned i = 0; i < answer.size(); i++) {
-        machine.registers[slots[i]] = partly(answer[i], core_identity(leaf)[i], PUBLIC);
+        machine.registers[slots[i]] = partly(answer[i], unknown[i], PUBLIC);
     }
 }
 

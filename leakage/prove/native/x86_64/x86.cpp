@@ -42,7 +42,7 @@ u64 Cpu::enabled_state() const {
 
 const Convention &FrontEnd::convention() const {
     static const Convention system_v = {
-        RSP, RAX, {RDI, RSI, RDX, RCX, R8, R9}, {RBX, RBP, R12, R13, R14, R15}, 16};
+        RSP, RAX, MXCSR_CONTROL, {RDI, RSI, RDX, RCX, R8, R9}, {RBX, RBP, R12, R13, R14, R15}, 16};
     return system_v;
 }
 
