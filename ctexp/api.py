@@ -9,9 +9,10 @@ from typing import TYPE_CHECKING, Literal
 
 from ctexp.harness.assessment.run import Assessment
 from ctexp.harness.errors import InputError, Unavailable, choose
+from ctexp.harness.findings import Finding
 from ctexp.harness.loading import load_to_show
 from ctexp.harness.options import Options, listed
-from ctexp.harness.results import Cell, Finding, Results
+from ctexp.harness.results import Cell, Results
 from ctexp.harness.terms import SECRETS
 from ctexp.scripts.gating import assertion
 from ctexp.scripts.reporting import problems

@@ -14,8 +14,9 @@ from pydantic import Field
 
 from ctexp.harness import plugins
 from ctexp.harness.files import require_at_most
+from ctexp.harness.findings import Finding, Step
 from ctexp.harness.record import Record
-from ctexp.harness.results import SCHEMA, Cell, Finding, Host, ImplInfo, Results, Run, Step
+from ctexp.harness.results import SCHEMA, Cell, Host, ImplInfo, Results, Run
 
 BASELINE_SCHEMA = 2
 _WIDTH = 200

@@ -11,7 +11,7 @@ from pathlib import Path
 
 from ctexp.harness import plugins
 from ctexp.harness.files import ROOT, repository
-from ctexp.harness.results import Finding, Frame, Reached
+from ctexp.harness.findings import Finding, Frame, Reached
 
 _ERASING_WRAPPER = "ctexp_erasing_"  # It only stands between the ABI and an algorithm.
 _TOOLCHAIN_FILE = re.compile(

@@ -1,6 +1,5 @@
 """The stored form of an evaluation, `results.json`. Every report is rendered from it alone."""
 
-import functools
 from collections.abc import Mapping, Sequence
 from typing import TYPE_CHECKING, Any, Literal, Self, cast
 
@@ -14,10 +13,11 @@ from pydantic import (
 
 from ctexp.harness import plugins
 from ctexp.harness.coordinates import Coordinates
+from ctexp.harness.findings import Erasure, Finding, Frame, Ranges, Sites, Step
 from ctexp.harness.options import MAX_SHARDS, Choices
 from ctexp.harness.record import Record
 from ctexp.harness.roles import Role
-from ctexp.harness.terms import Blinding, Claim, Kind, SkipCause, Storage, Verdict
+from ctexp.harness.terms import Blinding, Claim, Kind, SkipCause, Verdict
 from ctexp.harness.tuning import Picks
 
 SCHEMA = 1
@@ -79,165 +79,6 @@ class BuildInfo(Record):
     @property
     def kernels(self) -> list[str]:
         return self.kernel.split("+") if self.kernel else []
-
-
-class Frame(Record):
-    function: str
-    file: str | None = None
-    line: int | None = None
-    source: str | None = Field(None, description="The text of the source line")
-    offset: int | None = Field(None, description="In its file, for an instruction without a line")
-
-
-Sites = dict[str, dict[Kind, list[str]]]
-
-
-class Step(Record):
-    """A site's own line, or one of the calls that lead there."""
-
-    function: str
-    code: str = Field("", description="Its whole statements or its call; empty without source")
-    shape: str = Field("", description="A hash that stays if its function's variables are renamed")
-    loops: int = Field(0, description="How many are around it in its function")
-
-
-class EarlierCall(Record):
-    """A call of `modexp` that the same process makes before the one that shows a finding."""
-
-    bits: int
-    exponent_bits: int
-    operands: dict[str, list[str]] | None = Field(None, description="Null for the input's own")
-    same_context: bool = Field(description="If not, it has a context of its own, which is kept")
-
-
-class Mark(Frame):
-    """A range of bytes that an audited program marked as secret at this line."""
-
-    name: str = Field(description="Its key in the witness's inputs")
-    index: int = Field(description="Among the ranges that the program marks, counted from 0")
-    length: int = Field(description="In bytes")
-
-
-class Witness(Record):
-    """Two inputs that differ only in the secret, and all else that it takes to run them again."""
-
-    bits: int | None = Field(None, description="Of the modulus; if null, the cell's size")
-    exponent_bits: int | None = None
-    inputs: list[dict[str, list[str]]] = Field(
-        description="For each input, every operand as a hex number for each lane. In an audit,"
-        " every range of `marks` as one string of its bytes in hex"
-    )
-    marks: list[Mark] | None = Field(None, description="In an audit: the ranges that differ")
-    target: str | None = Field(None, description="The CPU that was shown, if not the build's own")
-    earlier: list[EarlierCall] | None = None
-    did: list[str] | None = Field(
-        None, description='What the site did for each input, such as "jumps" and "does not jump"'
-    )
-    visit: int | None = Field(
-        None, description="Which pass of the first input through the instruction that was, from 1"
-    )
-
-
-class TablePicture(Record):
-    """What one instruction touched for the witness's two inputs, in bytes from a line's start."""
-
-    first_access: int
-    offsets: list[list[int]]
-
-
-class Exposure(Record):
-    """How `exposed_bits` was counted. Unless it is exact, it is scaled up from a sample."""
-
-    secret_bits: int
-    flipped: int
-    exact: bool
-    exponent_bits: int
-
-
-Ranges = list[tuple[int, int]]  # each is its first and its last number
-
-
-class SeenAt(Record):
-    """The inputs that show a finding, where its cell's own size and the usual inputs do not."""
-
-    bits: Ranges = Field(description="The sizes, as ranges that include both ends")
-    exponent_bits: int | None = Field(None, description="The shortest length, if it takes one")
-    target: str | None = Field(None, description="The CPU that the code has to be shown")
-    operands: str | None = Field(None, description="Such as: base 2")
-
-
-class Reached(Frame):
-    """A line, with the calls that led there."""
-
-    stack: list[Frame] = Field([], description="Innermost frame first")
-
-
-class Address(Record):
-    """Where an instruction is."""
-
-    file: str = Field(description="The name of a shared object or a program, without its folder")
-    offset: int = Field(description="In that file")
-
-
-class Residue(Record):
-    """What one line wrote last, depends on the secret, and is still there."""
-
-    place: Storage
-    bytes: int = Field(description="The most that any examined input leaves")
-    after: str = Field(description="Such as prepare, modexp or release")
-    registers: list[str] | None = None
-
-
-class Finding(Reached):
-    kind: Kind
-    address: Address | None = Field(None, description="Of the instruction, for `ctexp debug`")
-    alias: str | None = Field(None, description="Another name by which an accept entry matches it")
-    detail: str | None = None
-    remark: str | None = Field(None, description="A sentence that its kind does not convey")
-    confirmed: bool | None = Field(
-        None,
-        description="True if the two inputs of `witness` were run and differed at this site. False"
-        " if none were found, and null if its engine does not look for any",
-    )
-    why_unconfirmed: str | None = Field(None, description="The likely reason, as a sentence")
-    witness: Witness | None = None
-    picture: TablePicture | None = None
-    site: str | None = Field(None, description="Its fingerprint, as in the cell's `sites`")
-    new: bool | None = Field(None, description="True if the baseline lacks it")
-    input_class: str | None = Field(None, description="For timing: the class that leaked")
-    revealed_bits: int | None = Field(None, description="For a model's kinds: of a random exponent")
-    exposed_bits: int | None = Field(None, description="How many of the secret's bits change it")
-    times: int | None = Field(None, description="How often the engine met it, to rank it by")
-    seen_at: SeenAt | None = None
-    in_loop: bool | None = Field(
-        None, description="Whether a longer exponent makes it run more often; null if unknown"
-    )
-    residue: Residue | None = Field(None, description="For the kind residue")
-    accepted: str | None = Field(None, description="The manifest's reason for accepting it")
-    outdated_entry: str | None = Field(
-        None, description="The reason of an accept entry for its function that matches nothing"
-    )
-    breaks_claim: bool = False
-
-    @property
-    def gives_away(self) -> tuple[int, int]:
-        """Grows with what it tells. A branch on every bit is met more often than a final trim."""
-        return self.exposed_bits or self.revealed_bits or 0, self.times or 0
-
-
-class Erasure(Record):
-    """What is left behind of a cell's secret.
-
-    Residue is among the cell's own findings only if it breaks a claim.
-    """
-
-    claimed: bool = Field(description="If not, only the cell's usual inputs were examined")
-    state: Literal["erased", "left", "unknown"] = Field(
-        description="Unknown if no residue was found, and some may have been missed"
-    )
-    bytes: dict[Storage, int] = Field({}, description="The most that one call leaves in each place")
-    findings: list[Finding] = Field([], description="The largest in each place, accepted or not")
-    doubt: str | None = Field(None, description="Why there may be more")
 
 
 class NextStep(Record):
@@ -317,7 +158,7 @@ class Cell(Record):
     @model_validator(mode="after")
     def _read_block(self) -> Self:
         extra, kind = self.model_extra or {}, plugins.engine(self.engine).block
-        for key in [key for key, value in extra.items() if value is None and _is_block_key(key)]:
+        for key in [key for key, value in extra.items() if value is None and is_block_key(key)]:
             del extra[key]
         self.put(kind.model_validate({key: extra[key] for key in extra.keys() & kind.model_fields}))
         return self
@@ -336,7 +177,7 @@ class Cell(Record):
             try:
                 return super().__getattr__(name)
             except AttributeError:
-                if name.startswith("_") or not _is_block_key(name):
+                if name.startswith("_") or not is_block_key(name):
                     raise
                 return None
 
@@ -464,7 +305,7 @@ class Block(Record):
         return False
 
 
-def _is_block_key(key: str) -> bool:
+def is_block_key(key: str) -> bool:
     return any(key in engine.block.model_fields for engine in plugins.engines())
 
 
@@ -562,44 +403,3 @@ class Results(Record):
         if any(not 0 <= (cell.host or 0) < len(self.hosts or [self.host]) for cell in self.cells):
             raise ValueError("a cell names a host that is not listed")
         return self
-
-
-_ALWAYS_WRITTEN = {"reason", "breaks_claim", "findings", "function", "file", "line"}
-
-
-def to_plain(record: object) -> object:
-    """Returns JSON-ready data, without the optional keys that hold nothing."""
-    frames: dict[int, object] = {}  # Thousands of stacks may share one.
-
-    def plain(value: object) -> object:
-        if type(value) is Frame:
-            return frames.get(id(value)) or frames.setdefault(id(value), keys_of(value))
-        if value is None or isinstance(value, str | int):
-            return value
-        if isinstance(value, list):
-            return list(map(plain, value))
-        if isinstance(value, dict):
-            return {key: plain(each) for key, each in value.items()}
-        return keys_of(value) if isinstance(value, Record) else value
-
-    def keys_of(record: Record) -> dict[str, object]:
-        written, always = _written_names(type(record))
-        own = {
-            written[name]: plain(value)
-            for name, value in vars(record).items()
-            if value is not None or name in always
-        }
-        for name, value in (record.model_extra or {}).items():
-            if value is not None or not (isinstance(record, Cell) and _is_block_key(name)):
-                own[name] = plain(value)
-        return own
-
-    return plain(record)
-
-
-@functools.cache
-def _written_names(model: type[Record]) -> tuple[dict[str, str], set[str]]:
-    """Each field's key in the file, and the fields that are written even if they are null."""
-    fields = model.model_fields
-    required = {name for name, field in fields.items() if field.is_required()}
-    return {name: field.alias or name for name, field in fields.items()}, required | _ALWAYS_WRITTEN

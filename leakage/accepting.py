@@ -2,9 +2,9 @@
 
 from collections.abc import Iterator, Sequence
 
+from ctexp.harness.findings import Finding, Frame, Step
 from ctexp.harness.frames import callers
 from ctexp.harness.manifest import Accept, Manifest
-from ctexp.harness.results import Finding, Frame, Step
 from ctexp.harness.terms import Kind, Secret
 from ctexp.leakage.identity import bare, outline, position
 from ctexp.leakage.tokens import is_part_of

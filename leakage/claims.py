@@ -8,7 +8,8 @@ from ctexp.harness.assessment.claims import FORBIDDEN
 from ctexp.harness.build import Build
 from ctexp.harness.engine import Question, make_cell
 from ctexp.harness.errors import UnsupportedSize
-from ctexp.harness.results import MAX_FINDINGS, Cell, Finding
+from ctexp.harness.findings import Finding
+from ctexp.harness.results import MAX_FINDINGS, Cell
 from ctexp.harness.terms import Secret
 from ctexp.leakage import identity
 from ctexp.leakage.accepting import mark_accepted

@@ -12,8 +12,9 @@ from collections import Counter, defaultdict
 from collections.abc import Hashable, Iterable, Iterator, Mapping, Sequence
 from typing import NamedTuple
 
+from ctexp.harness.findings import Finding, Reached, Sites, Step
 from ctexp.harness.frames import callers, is_ctexps, source_named
-from ctexp.harness.results import Cell, Finding, Reached, Sites, Step
+from ctexp.harness.results import Cell
 from ctexp.harness.terms import ADDRESS_KINDS, Kind
 from ctexp.leakage.statements import code_at
 from ctexp.leakage.tokens import is_part_of

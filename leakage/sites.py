@@ -11,11 +11,11 @@ from pathlib import Path
 
 from ctexp.harness import elf
 from ctexp.harness.cache import stamp
+from ctexp.harness.findings import Address, Finding, Frame, Reached
 from ctexp.harness.frames import is_toolchains, name_of_source
 from ctexp.harness.libraries import MappedFile, is_runtime, mapped_files
 from ctexp.harness.machine import MACHINE
 from ctexp.harness.machine.architecture import Instruction
-from ctexp.harness.results import Address, Finding, Frame, Reached
 from ctexp.harness.terms import Kind
 from ctexp.leakage import symbols
 from ctexp.leakage.blame import plain_name

@@ -4,9 +4,9 @@ import subprocess
 
 import pytest
 
+from ctexp.harness.findings import Frame
 from ctexp.harness.frames import is_toolchains
 from ctexp.harness.manifest import Accept, Manifest
-from ctexp.harness.results import Frame
 from ctexp.leakage.accepting import acceptance
 from ctexp.leakage.blame import plain_name
 from ctexp.leakage.ctgrind.engine import ctgrind

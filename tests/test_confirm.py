@@ -9,7 +9,7 @@ from conftest import REPOSITORY, exhaustive, x86_only
 from ctexp.harness import host
 from ctexp.harness.build import Target, build
 from ctexp.harness.engine import Question
-from ctexp.harness.results import to_plain
+from ctexp.harness.plain import to_plain
 from ctexp.leakage.confirm import findings, reasons
 from ctexp.leakage.prove import engine
 from ctexp.scripts.reporting.witnesses import shortened

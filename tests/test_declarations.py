@@ -13,11 +13,12 @@ from ctexp.harness.declaration import Engine
 from ctexp.harness.display.document import Paragraph, Section, Table, numbers, words
 from ctexp.harness.engine import Answer, make_cell
 from ctexp.harness.errors import UnsupportedSize
+from ctexp.harness.findings import Finding
 from ctexp.harness.host import Tool
 from ctexp.harness.loading import load_results
 from ctexp.harness.profiles import ByProfile
 from ctexp.harness.record import Record
-from ctexp.harness.results import Block, Finding
+from ctexp.harness.results import Block
 from ctexp.harness.roles import Role
 from ctexp.harness.toolchain import run_tool
 from ctexp.leakage.claims import leak_cell

@@ -6,8 +6,8 @@ import pytest
 from made_up import as_baseline, cell, run_of
 
 from ctexp.harness.assessment.run import Assessment
+from ctexp.harness.findings import Finding, Frame
 from ctexp.harness.manifest import Manifest
-from ctexp.harness.results import Finding, Frame
 from ctexp.leakage import identity
 from ctexp.leakage.accepting import mark_accepted
 from ctexp.scripts.gating import gate

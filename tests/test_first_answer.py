@@ -7,8 +7,8 @@ from made_up import cell, finding, leaking, run_of
 
 from ctexp.harness import frames
 from ctexp.harness.files import ROOT
+from ctexp.harness.findings import Frame
 from ctexp.harness.options import Options
-from ctexp.harness.results import Frame
 from ctexp.scripts.reporting.alerts import Alerts
 from ctexp.scripts.reporting.summary import Summary
 from ctexp.scripts.running.evaluation import Evaluation

@@ -9,9 +9,10 @@ import pytest
 from conftest import REPOSITORY
 from made_up import as_baseline
 
+from ctexp.harness.findings import Finding
 from ctexp.harness.loading import load_results
 from ctexp.harness.record import Record
-from ctexp.harness.results import Cell, Finding, Results
+from ctexp.harness.results import Cell, Results
 from ctexp.scripts.bundling import reproduce
 from ctexp.scripts.bundling.opening import open_bundle
 from ctexp.scripts.gating import gate

@@ -13,7 +13,8 @@ from made_up import cell, finding, leaking, proved, run_of, timed
 from ctexp.harness.assessment.run import Assessment
 from ctexp.harness.display.chart import Dots, Lines
 from ctexp.harness.display.ranking import Ranking
-from ctexp.harness.results import Results, TablePicture
+from ctexp.harness.findings import TablePicture
+from ctexp.harness.results import Results
 from ctexp.leakage.dudect.block import Timing
 from ctexp.leakage.dudect.figures import evidence_chart, interval_chart
 from ctexp.leakage.trace.figures import exposure_chart

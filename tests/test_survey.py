@@ -7,7 +7,8 @@ import sys
 import pytest
 
 from ctexp.harness.files import ROOT
-from ctexp.harness.results import SCHEMA, BuildInfo, Cell, Finding, Host, Results
+from ctexp.harness.findings import Finding
+from ctexp.harness.results import SCHEMA, BuildInfo, Cell, Host, Results
 from ctexp.leakage.identity import census
 from ctexp.leakage.prove.block import Proof
 from ctexp.scripts.running.catalogue import built_in

@@ -10,7 +10,7 @@ import pytest
 from audit_programs import compiled, in_main
 
 from ctexp.harness.files import ROOT
-from ctexp.harness.results import Finding, Frame
+from ctexp.harness.findings import Finding, Frame
 from ctexp.scripts.survey.rows import Survey
 from ctexp.scripts.survey.rsa.building import build
 from ctexp.scripts.survey.rsa.page import section

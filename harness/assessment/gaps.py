@@ -15,7 +15,8 @@ from ctexp.harness.assessment.evidence import (
     settles_claim,
 )
 from ctexp.harness.coordinates import Coordinates
-from ctexp.harness.results import Cell, Finding, Frame, Results
+from ctexp.harness.findings import Finding, Frame
+from ctexp.harness.results import Cell, Results
 from ctexp.harness.roles import Role
 from ctexp.harness.terms import State
 

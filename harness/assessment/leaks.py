@@ -8,8 +8,9 @@ from functools import cached_property
 from typing import NamedTuple, get_args
 
 from ctexp.harness.assessment.evidence import Evidence, Strength, is_same_binary
+from ctexp.harness.findings import Finding, Frame
 from ctexp.harness.frames import own_frame
-from ctexp.harness.results import Cell, Finding, Frame
+from ctexp.harness.results import Cell
 from ctexp.harness.roles import Role
 from ctexp.harness.terms import ADDRESS_KINDS, Kind, State
 

@@ -16,7 +16,8 @@ from ctexp.harness.assessment.evidence import (
 )
 from ctexp.harness.assessment.gaps import Gap
 from ctexp.harness.assessment.leaks import Sighting, kinds_of
-from ctexp.harness.results import Cell, Ranges
+from ctexp.harness.findings import Ranges
+from ctexp.harness.results import Cell
 from ctexp.harness.terms import Kind, State
 
 

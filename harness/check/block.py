@@ -6,9 +6,10 @@ from pydantic import ConfigDict, Field, with_config
 from typing_extensions import TypedDict
 
 from ctexp.harness.check.calls import CONTEXTS, Call, Lane, Placement
+from ctexp.harness.findings import Ranges
 from ctexp.harness.numbers import MAX_EXPONENT_BITS
 from ctexp.harness.record import Record
-from ctexp.harness.results import Block, Ranges
+from ctexp.harness.results import Block
 
 Function = Literal["prepare", "modexp", "release"]
 _Hex = Annotated[str, Field(pattern="^0x[0-9a-f]+$", max_length=2 + MAX_EXPONENT_BITS // 4)]

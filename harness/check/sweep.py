@@ -19,10 +19,11 @@ from ctexp.harness.engine import (
     failure_cell,
     make_cell,
 )
+from ctexp.harness.findings import Ranges
 from ctexp.harness.inputs import Suite
 from ctexp.harness.numbers import limbs
 from ctexp.harness.profiles import ByProfile, Profiled
-from ctexp.harness.results import Cell, Ranges
+from ctexp.harness.results import Cell
 from ctexp.harness.terms import Verdict
 
 _SHORT, _TWO_LIMBS = 7, 67  # lengths of the exponent

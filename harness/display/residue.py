@@ -5,7 +5,8 @@ from collections.abc import Mapping, Sequence
 from ctexp.harness.display.document import Badge
 from ctexp.harness.display.text import at_sizes, counted, some
 from ctexp.harness.display.verdicts import for_one
-from ctexp.harness.results import Cell, Residue
+from ctexp.harness.findings import Residue
+from ctexp.harness.results import Cell
 from ctexp.harness.terms import Storage
 
 PLACES: dict[Storage, str] = {

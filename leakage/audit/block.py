@@ -5,8 +5,9 @@ from typing import Self
 
 from pydantic import Field
 
+from ctexp.harness.findings import Reached
 from ctexp.harness.record import Record
-from ctexp.harness.results import Block, Cell, Reached, Results
+from ctexp.harness.results import Block, Cell, Results
 from ctexp.leakage.identity import Outlines, without_offset
 
 _NOT_GATED = {

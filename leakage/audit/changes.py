@@ -7,8 +7,9 @@ from typing import NamedTuple
 
 from ctexp.harness.declaration import Change
 from ctexp.harness.display.text import counted
+from ctexp.harness.findings import Frame
 from ctexp.harness.frames import callers
-from ctexp.harness.results import Cell, Frame
+from ctexp.harness.results import Cell
 from ctexp.leakage.audit.block import Annotation, Audit, audit_of
 from ctexp.leakage.identity import Edits
 

@@ -5,7 +5,7 @@ from typing import NamedTuple
 
 from ctexp.harness.display.text import counted
 from ctexp.harness.errors import InputError, Misbehaved
-from ctexp.harness.results import Mark, Witness
+from ctexp.harness.findings import Mark, Witness
 from ctexp.leakage import sites
 from ctexp.leakage.audit import auditor
 from ctexp.leakage.audit.auditor import Launch, Message, calls_at, only_aborts

@@ -6,9 +6,10 @@ from pathlib import Path
 from ctexp.harness import cache, host, libraries
 from ctexp.harness.display.text import counted
 from ctexp.harness.errors import Misbehaved, Unavailable
+from ctexp.harness.findings import Finding
 from ctexp.harness.frames import own_frame
 from ctexp.harness.machine import MACHINE
-from ctexp.harness.results import BuildInfo, Cell, Finding, NextStep
+from ctexp.harness.results import BuildInfo, Cell, NextStep
 from ctexp.leakage import identity, sites
 from ctexp.leakage.audit import auditor, endings, residue
 from ctexp.leakage.audit.auditor import Launch, Message

@@ -3,7 +3,7 @@
 from collections.abc import Sequence
 from typing import NamedTuple
 
-from ctexp.harness.results import Finding
+from ctexp.harness.findings import Finding
 from ctexp.leakage import identity, sites
 from ctexp.leakage.audit import confirmation, memcheck_view, residue, suppressions
 from ctexp.leakage.audit.auditor import Launch, Message, calls_at, only_aborts

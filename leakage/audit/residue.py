@@ -4,8 +4,8 @@ from collections import Counter
 from collections.abc import Iterable, Sequence
 
 from ctexp.harness.display.residue import describe_residue
+from ctexp.harness.findings import Erasure, Finding, Residue
 from ctexp.harness.frames import describe_frame
-from ctexp.harness.results import Erasure, Finding, Residue
 from ctexp.leakage import identity, sites
 from ctexp.leakage.audit.auditor import Message
 from ctexp.leakage.audit.stacks import Stacks

@@ -3,7 +3,8 @@
 from collections.abc import Hashable, Iterable
 
 from ctexp.harness.build import Build
-from ctexp.harness.results import Cell, Finding
+from ctexp.harness.findings import Finding
+from ctexp.harness.results import Cell
 from ctexp.harness.terms import OBSERVERS, Secret
 from ctexp.leakage.confirm import reasons
 from ctexp.leakage.confirm.search import Search

@@ -4,9 +4,9 @@ import itertools
 from collections.abc import Callable, Iterator, Sequence
 from dataclasses import dataclass, replace
 
+from ctexp.harness.findings import EarlierCall, Witness
 from ctexp.harness.numbers import ones, seeded
 from ctexp.harness.operands import Operands
-from ctexp.harness.results import EarlierCall, Witness
 from ctexp.harness.terms import SECRETS, Secret
 from ctexp.leakage.confirm.watcher import Call
 from ctexp.leakage.prove.scope import Scope

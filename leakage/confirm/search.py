@@ -6,9 +6,9 @@ from collections import Counter
 from collections.abc import Hashable, Iterator, Mapping
 from dataclasses import dataclass, field, replace
 
+from ctexp.harness.findings import Witness
 from ctexp.harness.numbers import limbs
 from ctexp.harness.operands import Operands
-from ctexp.harness.results import Witness
 from ctexp.harness.terms import ADDRESS_KINDS, Kind, Secret
 from ctexp.leakage.confirm import inputs, reasons
 from ctexp.leakage.confirm.alignment import differences

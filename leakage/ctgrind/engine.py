@@ -15,11 +15,12 @@ from ctexp.harness.child import Child, words
 from ctexp.harness.engine import Answer, Question
 from ctexp.harness.errors import Misbehaved
 from ctexp.harness.files import ROOT
+from ctexp.harness.findings import Finding
 from ctexp.harness.inputs import other_lengths
 from ctexp.harness.machine.architecture import Architecture
 from ctexp.harness.numbers import pack, seeded
 from ctexp.harness.operands import Operands, random_operands
-from ctexp.harness.results import Cell, Finding
+from ctexp.harness.results import Cell
 from ctexp.harness.terms import ADDRESS_KINDS, SECRETS, Secret
 from ctexp.leakage import valgrind
 from ctexp.leakage.accepting import acceptance

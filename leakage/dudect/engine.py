@@ -8,7 +8,7 @@ from ctexp.harness import samples
 from ctexp.harness.again import amend, step
 from ctexp.harness.build import Build
 from ctexp.harness.engine import Answer, Question, make_cell
-from ctexp.harness.results import Finding
+from ctexp.harness.findings import Finding
 from ctexp.harness.terms import Verdict
 from ctexp.leakage.claims import leak_cell, require_secret_bits
 from ctexp.leakage.dudect import judge, lengths

@@ -6,7 +6,7 @@ from collections.abc import Sequence
 import numpy as np
 from numpy.typing import NDArray
 
-from ctexp.harness.results import Finding
+from ctexp.harness.findings import Finding
 from ctexp.leakage.dudect import welch
 from ctexp.leakage.dudect.block import Bound, Comparison, Histogram, Look, Timing, by_length
 from ctexp.leakage.dudect.criteria import Criteria

@@ -13,7 +13,7 @@ from ctexp.harness import host, toolchain
 from ctexp.harness.build import Build
 from ctexp.harness.child import Child
 from ctexp.harness.engine import Question
-from ctexp.harness.results import Finding
+from ctexp.harness.findings import Finding
 from ctexp.leakage.accepting import acceptance
 from ctexp.leakage.dudect import judge
 from ctexp.leakage.dudect.block import Comparison

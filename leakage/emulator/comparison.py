@@ -5,9 +5,9 @@ from collections.abc import Sequence
 from pathlib import Path
 
 from ctexp.harness.errors import Misbehaved
+from ctexp.harness.findings import Finding
 from ctexp.harness.numbers import seeded
 from ctexp.harness.operands import Operands
-from ctexp.harness.results import Finding
 from ctexp.harness.terms import Kind, Secret
 from ctexp.leakage import sites
 from ctexp.leakage.emulator.bochs import BASE, Machine, Traced

@@ -2,7 +2,8 @@
 
 from pydantic import Field
 
-from ctexp.harness.results import Block, Frame
+from ctexp.harness.findings import Frame
+from ctexp.harness.results import Block
 
 
 class ClientRequest(Frame):

@@ -11,7 +11,8 @@ from typing import Any
 from ctexp.harness.build import Build
 from ctexp.harness.engine import Answer, Question, make_cell
 from ctexp.harness.errors import Misbehaved
-from ctexp.harness.results import Cell, Finding, Frame
+from ctexp.harness.findings import Finding, Frame
+from ctexp.harness.results import Cell
 from ctexp.leakage import sites
 from ctexp.leakage.claims import describe_findings, leak_cell, require_secret_bits
 from ctexp.leakage.guest.block import ClientRequest, LackedInstruction, UnderValgrind

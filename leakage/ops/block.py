@@ -4,8 +4,9 @@ from typing import Self
 
 from pydantic import Field
 
+from ctexp.harness.findings import Exposure
 from ctexp.harness.record import Record
-from ctexp.harness.results import Block, Exposure
+from ctexp.harness.results import Block
 from ctexp.harness.terms import Kind
 
 

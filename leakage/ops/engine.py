@@ -10,9 +10,10 @@ from ctexp.harness.build import Build
 from ctexp.harness.child import Child
 from ctexp.harness.engine import Answer, Question, answer_safely, make_cell
 from ctexp.harness.errors import Misbehaved, UnsupportedSize
+from ctexp.harness.findings import Exposure, Finding, Witness
 from ctexp.harness.numbers import limbs, ones, seeded
 from ctexp.harness.operands import Operands, random_operands
-from ctexp.harness.results import Cell, Exposure, Finding, Witness
+from ctexp.harness.results import Cell
 from ctexp.harness.terms import Kind
 from ctexp.leakage.claims import leak_cell
 from ctexp.leakage.identity import distinct

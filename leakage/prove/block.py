@@ -5,8 +5,9 @@ from typing import Literal, Self
 
 from pydantic import Field
 
+from ctexp.harness.findings import Finding, Frame, Ranges
 from ctexp.harness.record import Record
-from ctexp.harness.results import Block, Finding, Frame, Ranges
+from ctexp.harness.results import Block
 from ctexp.harness.terms import Secret
 
 OTHER_CPUS = "other CPUs"

@@ -8,7 +8,7 @@ from typing import get_args
 from ctexp.harness.build import Build
 from ctexp.harness.display.residue import describe_residue
 from ctexp.harness.engine import Question
-from ctexp.harness.results import Erasure, Finding, Residue
+from ctexp.harness.findings import Erasure, Finding, Residue
 from ctexp.harness.terms import Secret, Storage
 from ctexp.leakage import identity, sites
 from ctexp.leakage.accepting import mark_accepted

@@ -16,8 +16,9 @@ from ctexp.harness.display.document import (
 )
 from ctexp.harness.display.ranking import Ranking
 from ctexp.harness.display.residue import describe_amounts, erasure_verdict
+from ctexp.harness.findings import Erasure, Finding
 from ctexp.harness.frames import describe_frame
-from ctexp.harness.results import Cell, Erasure, Finding, ImplInfo
+from ctexp.harness.results import Cell, ImplInfo
 from ctexp.harness.terms import SECRETS
 
 _TITLE = "Secrets left in memory or registers"

@@ -7,7 +7,7 @@ from enum import StrEnum
 from pathlib import Path
 from typing import NamedTuple
 
-from ctexp.harness.results import Finding
+from ctexp.harness.findings import Finding
 from ctexp.harness.terms import Secret, Storage
 from ctexp.leakage.prove.kinds import SiteKind
 from ctexp.leakage.prove.scope import Axis

@@ -4,7 +4,7 @@ import re
 from collections.abc import Iterable, Iterator
 from dataclasses import dataclass, field, replace
 
-from ctexp.harness.results import Ranges
+from ctexp.harness.findings import Ranges
 from ctexp.leakage.prove.block import Extent
 from ctexp.leakage.prove.edges import RANDOM, Choice
 from ctexp.leakage.prove.outcome import Cause, Lead, Location

@@ -10,7 +10,8 @@ from ctexp.harness import again, host
 from ctexp.harness.build import Build
 from ctexp.harness.display.residue import describe_amounts
 from ctexp.harness.engine import ALL_SIZES, Question, make_cell
-from ctexp.harness.results import Cell, Finding, Frame, SeenAt
+from ctexp.harness.findings import Finding, Frame, SeenAt
+from ctexp.harness.results import Cell
 from ctexp.harness.terms import NATIVE, SECRETS
 from ctexp.leakage import claims, cpu_queries, go_symbols, sites
 from ctexp.leakage.identity import distinct, position

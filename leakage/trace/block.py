@@ -5,7 +5,7 @@ from typing import Self
 from pydantic import ConfigDict, Field, with_config
 from typing_extensions import TypedDict
 
-from ctexp.harness.results import Exposure
+from ctexp.harness.findings import Exposure
 from ctexp.harness.terms import Kind
 from ctexp.leakage.guest.block import UnderValgrind
 

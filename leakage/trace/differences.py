@@ -4,8 +4,8 @@ import random
 from collections.abc import Hashable
 from dataclasses import dataclass
 
+from ctexp.harness.findings import Finding, Witness
 from ctexp.harness.operands import Operands
-from ctexp.harness.results import Finding, Witness
 from ctexp.harness.terms import Kind
 from ctexp.leakage.identity import position
 from ctexp.leakage.sites import blamed_entry, finding_at

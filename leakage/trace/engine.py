@@ -13,10 +13,10 @@ from ctexp.harness import host
 from ctexp.harness.build import Build
 from ctexp.harness.engine import Answer, Question
 from ctexp.harness.errors import Misbehaved
+from ctexp.harness.findings import Exposure
 from ctexp.harness.inputs import other_lengths
 from ctexp.harness.numbers import seeded
 from ctexp.harness.operands import Operands
-from ctexp.harness.results import Exposure
 from ctexp.harness.terms import OBSERVERS, Secret
 from ctexp.leakage.claims import require_secret_bits
 from ctexp.leakage.cpu_queries import may_take_other_path

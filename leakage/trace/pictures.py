@@ -2,7 +2,7 @@
 
 from collections.abc import Sequence
 
-from ctexp.harness.results import TablePicture
+from ctexp.harness.findings import TablePicture
 
 _ACCESSES = 128
 _LINE, _PAGE = 64, 4096

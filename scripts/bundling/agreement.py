@@ -6,8 +6,9 @@ from pathlib import PurePath
 from typing import Literal, NamedTuple
 
 from ctexp.harness.bench.block import Speed
+from ctexp.harness.plain import to_plain
 from ctexp.harness.record import Record
-from ctexp.harness.results import Cell, Results, to_plain
+from ctexp.harness.results import Cell, Results
 from ctexp.leakage.identity import without_offset
 from ctexp.scripts.gating.codes import Status
 from ctexp.scripts.gating.gate import describe

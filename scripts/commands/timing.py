@@ -68,7 +68,7 @@ def analyze_file(
     alpha: Annotated[float, typer.Option(help="The probability of a false alarm to allow.")] = 1e-6,
 ) -> None:
     """Test times that you recorded elsewhere for a leak."""
-    from ctexp.harness.results import to_plain
+    from ctexp.harness.plain import to_plain
     from ctexp.harness.tolerance import Tolerance
     from ctexp.leakage.dudect.analyze import analyze
     from ctexp.leakage.dudect.criteria import Criteria

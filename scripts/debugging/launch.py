@@ -16,11 +16,12 @@ from ctexp.harness.check import engine
 from ctexp.harness.check.block import Checked
 from ctexp.harness.check.calls import CONTEXTS, Call, Calls, Lane
 from ctexp.harness.errors import InputError, WrongCpu
+from ctexp.harness.findings import Finding, Witness
 from ctexp.harness.machine import MACHINE
 from ctexp.harness.numbers import MAX_BITS, MAX_EXPONENT_BITS, MIN_BITS, seeded
 from ctexp.harness.operands import random_operands
 from ctexp.harness.options import Options
-from ctexp.harness.results import Cell, Finding, Library, Witness
+from ctexp.harness.results import Cell, Library
 from ctexp.harness.terms import SECRETS
 from ctexp.harness.wrapper import lanes_of
 from ctexp.leakage.audit import program

@@ -9,8 +9,9 @@ from ctexp.harness.assessment.leaks import Leak, Sighting
 from ctexp.harness.assessment.run import Assessment
 from ctexp.harness.check.block import Checked
 from ctexp.harness.files import as_argument
+from ctexp.harness.findings import Finding
 from ctexp.harness.options import Options
-from ctexp.harness.results import Cell, Finding, Results
+from ctexp.harness.results import Cell, Results
 from ctexp.leakage.audit.block import audit_of
 
 

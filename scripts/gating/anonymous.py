@@ -7,7 +7,8 @@ from pathlib import Path, PurePath
 from typing import Any
 
 from ctexp.harness import privacy
-from ctexp.harness.results import Results, to_plain
+from ctexp.harness.plain import to_plain
+from ctexp.harness.results import Results
 
 # A path begins a word, or follows an option such as -I. It ends with the word, unless it is known.
 _BEFORE_PATH = r"""(?:^|(?<=[\s'"`=,:;(\[<@\u2018]))(-[A-Za-z]+|file://)?"""

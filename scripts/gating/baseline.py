@@ -12,19 +12,9 @@ from ctexp.harness.baseline_file import implied_findings
 from ctexp.harness.bench.block import Speed
 from ctexp.harness.display.text import at_sizes
 from ctexp.harness.errors import InputError
+from ctexp.harness.findings import Erasure, Finding
 from ctexp.harness.loading import load_results
-from ctexp.harness.results import (
-    SCHEMA,
-    BuildInfo,
-    Cell,
-    Erasure,
-    Finding,
-    Host,
-    ImplInfo,
-    Library,
-    Results,
-    Run,
-)
+from ctexp.harness.results import SCHEMA, BuildInfo, Cell, Host, ImplInfo, Library, Results, Run
 from ctexp.harness.roles import Role
 from ctexp.leakage.audit import changes as audits
 from ctexp.leakage.audit.block import is_audit

@@ -5,7 +5,8 @@ from collections.abc import Iterable, Iterator
 from typing import NamedTuple, get_args
 
 from ctexp.harness.assessment.evidence import ANSWERED
-from ctexp.harness.results import Cell, Finding, Step
+from ctexp.harness.findings import Finding, Step
+from ctexp.harness.results import Cell
 from ctexp.harness.terms import ADDRESS_KINDS, Kind
 from ctexp.leakage.identity import Edits, covering_kinds, without_offset
 

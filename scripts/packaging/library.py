@@ -9,9 +9,9 @@ from ctexp.harness import toolchain
 from ctexp.harness.build import LINK_FLAGS
 from ctexp.harness.cache import cached_text
 from ctexp.harness.files import ROOT
+from ctexp.harness.findings import Ranges
 from ctexp.harness.manifest import Implementation
 from ctexp.harness.numbers import MAX_EXPONENT_BITS
-from ctexp.harness.results import Ranges
 from ctexp.harness.toolchain import Compiler
 from ctexp.scripts.packaging import cpus
 from ctexp.scripts.packaging.parts import PARTIAL_LINK, Part, objcopy

@@ -10,7 +10,7 @@ from operator import and_
 from ctexp.harness.build import sources_sha256
 from ctexp.harness.check.block import Checked
 from ctexp.harness.display.text import spans
-from ctexp.harness.results import Ranges
+from ctexp.harness.findings import Ranges
 from ctexp.leakage.prove.block import Proved
 from ctexp.leakage.prove.survey import ranges, spanned
 from ctexp.scripts.packaging import proving

@@ -5,9 +5,10 @@ from collections import defaultdict
 from collections.abc import Iterator, Sequence
 
 from ctexp.harness.display.text import printable
+from ctexp.harness.findings import Finding, Step
 from ctexp.harness.frames import callers, is_ctexps
 from ctexp.harness.manifest import Accept
-from ctexp.harness.results import Cell, Finding, Results, Step
+from ctexp.harness.results import Cell, Results
 from ctexp.harness.terms import ADDRESS_KINDS, SECRETS
 from ctexp.leakage.accepting import matches
 from ctexp.leakage.identity import fingerprint, position

@@ -5,8 +5,9 @@ from collections.abc import Hashable, Iterator
 
 from ctexp.harness.check.block import Checked
 from ctexp.harness.display.document import lines_of
+from ctexp.harness.findings import Finding
 from ctexp.harness.frames import describe_frame, own_frame
-from ctexp.harness.results import Cell, Finding
+from ctexp.harness.results import Cell
 from ctexp.scripts.reporting import wrong_cases
 
 _MAX_FOR_A_BUILD = 10

@@ -18,8 +18,9 @@ from ctexp.harness.display.document import (
 )
 from ctexp.harness.display.residue import describe_amounts
 from ctexp.harness.display.text import counted, some
+from ctexp.harness.findings import Frame
 from ctexp.harness.frames import callers
-from ctexp.harness.results import Cell, Frame
+from ctexp.harness.results import Cell
 from ctexp.leakage.audit.block import Annotation, Audit
 from ctexp.scripts.reporting import leaks
 

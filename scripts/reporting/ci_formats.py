@@ -14,8 +14,9 @@ from ctexp.harness.assessment.run import Assessment
 from ctexp.harness.display.document import text_of
 from ctexp.harness.display.text import printable
 from ctexp.harness.files import repository
+from ctexp.harness.findings import Finding, Frame
 from ctexp.harness.frames import callers, is_ctexps
-from ctexp.harness.results import Cell, Finding, Frame
+from ctexp.harness.results import Cell
 from ctexp.harness.terms import Kind
 from ctexp.scripts.gating.codes import Status
 from ctexp.scripts.gating.status import rule_for

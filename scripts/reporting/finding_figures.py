@@ -3,7 +3,7 @@
 from ctexp.harness.display.chart import Axis, Chart, Dots, Lines, Mark, across, linear
 from ctexp.harness.display.document import Gallery, charted
 from ctexp.harness.display.palette import RULE, SERIES
-from ctexp.harness.results import TablePicture
+from ctexp.harness.findings import TablePicture
 from ctexp.leakage.trace.pictures import near_differences
 
 _LINE, _BANK = 64, 4

@@ -18,8 +18,9 @@ from ctexp.harness.display.document import (
     labelled,
 )
 from ctexp.harness.display.text import anchor_for, counted, some, spans
+from ctexp.harness.findings import Finding, Frame, Ranges, SeenAt
 from ctexp.harness.frames import callers, describe_frame
-from ctexp.harness.results import Cell, Finding, Frame, Ranges, SeenAt
+from ctexp.harness.results import Cell
 from ctexp.harness.roles import Role
 from ctexp.harness.terms import NATIVE
 from ctexp.scripts.reporting import accept_entries, finding_figures, witnesses

@@ -5,7 +5,7 @@ from collections.abc import Iterator
 from ctexp.harness.assessment.erasure import largest_residue
 from ctexp.harness.assessment.run import Assessment
 from ctexp.harness.display.residue import describe_amounts
-from ctexp.harness.results import Finding
+from ctexp.harness.findings import Finding
 from ctexp.scripts.reporting.problems import Problem
 
 

@@ -10,7 +10,8 @@ from ctexp.harness.coordinates import Coordinates
 from ctexp.harness.declaration import Change
 from ctexp.harness.display.text import at_sizes
 from ctexp.harness.errors import InputError, suggest
-from ctexp.harness.results import Cell, Finding, ImplInfo, Results
+from ctexp.harness.findings import Finding
+from ctexp.harness.results import Cell, ImplInfo, Results
 from ctexp.harness.terms import ADDRESS_KINDS
 from ctexp.leakage.dudect.block import Timing
 from ctexp.leakage.guest.block import UnderValgrind

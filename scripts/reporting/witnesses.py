@@ -6,8 +6,8 @@ from collections.abc import Iterator
 from ctexp.harness.assessment.leaks import Leak, Sighting
 from ctexp.harness.display.document import Listing, Part, labelled
 from ctexp.harness.display.text import counted
+from ctexp.harness.findings import Witness
 from ctexp.harness.frames import describe_frame
-from ctexp.harness.results import Witness
 
 _HEX = re.compile("(?P<prefix>0x|)(?P<digits>[0-9a-f]+)")  # An audit may have words instead.
 _WHOLE_DIGITS = 32  # A longer number is shortened.

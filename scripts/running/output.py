@@ -10,7 +10,8 @@ import pydantic_core
 from ctexp.harness import again, samples
 from ctexp.harness.check import case_files
 from ctexp.harness.errors import InputError
-from ctexp.harness.results import Cell, Results, to_plain
+from ctexp.harness.plain import to_plain
+from ctexp.harness.results import Cell, Results
 from ctexp.scripts.running import ownership
 
 REPORTS = ("report.html", "report.md", "summary.md", "junit.xml", "results.sarif")

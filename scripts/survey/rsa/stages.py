@@ -10,7 +10,7 @@ from typing import Literal, get_args
 
 from pydantic import BaseModel, ConfigDict, TypeAdapter
 
-from ctexp.harness.results import Finding
+from ctexp.harness.findings import Finding
 from ctexp.scripts.survey.rsa.subjects import Operation, RsaSubject
 
 Stage = Literal[
