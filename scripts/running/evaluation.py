@@ -35,12 +35,11 @@ from ctexp.harness.terms import NATIVE, SECRETS
 from ctexp.harness.toolchain import BuildFailed, default_compiler
 from ctexp.harness.vectors import load_vectors
 from ctexp.harness.workers import all_cores
-from ctexp.scripts.running import catalogue, fingerprint, inputs, provenance
+from ctexp.scripts.running import catalogue, fingerprint, inputs, provenance, worth_timing
 from ctexp.scripts.running.progress import Progress
 from ctexp.scripts.running.request import Request
 from ctexp.scripts.running.screening import Screening
 
-_UNTIMED = "It has failed already, so it was not timed. To time it all the same: --engines {}."
 _Sizes = Callable[[int], bool]
 _Stages = dict[str, list[Future[list[Answer]]]]  # by engine
 
@@ -294,19 +293,10 @@ class Evaluation:
             self._on_answer(answer)
             self._progress.found(answer.cell)
 
-    def _not_worth_timing(self, engine: Engine) -> set[Coordinates]:
-        """The builds that have failed already, unless the options ask for this engine's times."""
-        options = self._request.options
-        is_asked = options.engines or options.blinding or options.profile == "paper"
-        if is_asked or not engine.role.measures_time:
-            return set()
-        cells = (answer.cell for answer in self.answers if not answer.cell.role.measures_time)
-        failed = {cell.coordinates.build for cell in cells if cell.breaks_claim}
-        return {each for each in failed if each.impl not in self._request.timed_anyway}
-
     def _runnable(self, engine: Engine, is_due: _Sizes = _any_size) -> list[Asked]:
         """Returns the questions that can be put, and records the others as skipped."""
-        runnable, untimed = [], self._not_worth_timing(engine)
+        runnable, so_far = [], (answer.cell for answer in self.answers)
+        untimed = worth_timing.builds_to_skip(engine, self._request, so_far)
         for question in (q for q in self._questions if q.engine == engine.name and is_due(q.bits)):
             built = _subject(engine, question.target, self._builds[question.target])
             checked = self._screening.checks.get((question.target, question.bits))
@@ -317,7 +307,7 @@ class Evaluation:
                 self._keep(Answer(failure_cell(question, built.info, declined)))
                 continue
             elif _key(question).build in untimed:
-                info, reason, cause = built.info, _UNTIMED.format(engine.name), "failed"
+                info, reason, cause = built.info, worth_timing.why_skipped(engine), "failed"
             elif checked is None or checked.verdict == "pass" or engine.role is Role.APPLICATION:
                 runnable.append((question, built))
                 continue
