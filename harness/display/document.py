@@ -71,6 +71,7 @@ class Table:
     columns: Sequence[Column]
     rows: Sequence[Sequence[Span] | Divider]
     title: str = ""  # for the terminal, where no heading stands above it
+    one_line: Sequence[Span] = ()  # if given, the terminal prints this in place of the table
 
     def __post_init__(self) -> None:
         for row in self.rows:

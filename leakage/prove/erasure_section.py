@@ -1,6 +1,7 @@
 """The part of a report that says which secrets each build leaves behind."""
 
-from collections.abc import Iterator
+from collections import defaultdict
+from collections.abc import Iterator, Sequence
 
 from ctexp.harness.assessment.erasure import bears_on_erasure, largest_residue
 from ctexp.harness.assessment.rows import Row
@@ -59,6 +60,17 @@ def _lines(row: Row) -> Iterator[Part]:
         yield from map(_line, erasure.findings)
 
 
+def _one_line(secrets: Sequence[str], verdicts: Sequence[Span]) -> list[Span]:
+    """Returns one build's verdicts as a line, in which secrets that fare alike stand together."""
+    alike: defaultdict[Span, list[str]] = defaultdict(list)
+    for secret, verdict in zip(secrets, verdicts, strict=True):
+        alike[verdict].append(secret)
+    spans: list[Span] = [f"{_TITLE}: "]
+    for verdict, names in alike.items():
+        spans += [verdict, f" ({', '.join(names)})", "; "]
+    return [*spans[:-1], "."]
+
+
 def section(ranking: Ranking) -> Iterator[Section]:
     rows = [row for row in ranking.rows if any(c.erasure for s in SECRETS for c in _cells(row, s))]
     if not rows:
@@ -70,7 +82,9 @@ def section(ranking: Ranking) -> Iterator[Section]:
         return [row.label, *(erasure_verdict(_cells(row, it), it in claimed) for it in secrets)]
 
     columns = words("Implementation", *map(str.capitalize, secrets))
-    parts: list[Part] = [Paragraph([_READING]), Table(columns, list(map(entries, rows)), _TITLE)]
+    one_line = _one_line(secrets, entries(rows[0])[1:]) if len(rows) == 1 else ()
+    table = Table(columns, list(map(entries, rows)), _TITLE, one_line)
+    parts: list[Part] = [Paragraph([_READING]), table]
     if amounts := [each for row in rows for each in _amounts(row)]:
         parts.append(Table(words("Implementation", "Secret", "Size", "Left", "Most by"), amounts))
     for row in rows:

@@ -1,9 +1,8 @@
 """A run's report for the terminal."""
 
-from collections import defaultdict
 from pathlib import Path
 
-from ctexp.harness.display.document import Badge, Paragraph, Part, Span, Table
+from ctexp.harness.display.document import Paragraph, Part, Table
 from ctexp.harness.results import Results
 from ctexp.scripts.reporting import answer, problems, run_tables
 from ctexp.scripts.reporting.console import console, show_part
@@ -15,20 +14,6 @@ _SHOWN_PROBLEMS = 10
 
 def _paragraphs(texts: list[str]) -> list[Part]:
     return [Paragraph([text]) for text in texts]
-
-
-def _briefly(table: Table) -> Part:
-    """A table with one row of verdicts takes only one line."""
-    match table.rows:
-        case [[_, *entries]] if entries and all(isinstance(each, Badge) for each in entries):
-            headings: defaultdict[Span, list[str]] = defaultdict(list)
-            for column, entry in zip(table.columns[1:], entries, strict=True):
-                headings[entry].append(column.heading.lower())
-            spans: list[Span] = [f"{table.title}: "]
-            for entry, names in headings.items():
-                spans += [entry, f" ({', '.join(names)})", "; "]
-            return Paragraph([*spans[:-1], "."])
-    return table
 
 
 def _blocks(summary: Summary) -> list[list[Part]]:
@@ -44,7 +29,8 @@ def _blocks(summary: Summary) -> list[list[Part]]:
     verdicts = crossed if crossed.rows else run_tables.verdicts(summary)
     blocks.append([verdicts, *_paragraphs(summary.notes())])
     parts = (part for section in run_tables.engine_sections(summary) for part in section.parts)
-    blocks += ([_briefly(part)] for part in parts if isinstance(part, Table) and part.title)
+    titled = (part for part in parts if isinstance(part, Table) and part.title)
+    blocks += ([Paragraph(table.one_line) if table.one_line else table] for table in titled)
     blocks.append([run_tables.versions(summary)])
     blocks.append([each.item("Left open") for each in problems.left_open(assessment, brief=True)])
     blocks.append(_paragraphs([*summary.vectors(), *summary.remarks()]))
