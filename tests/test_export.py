@@ -96,7 +96,7 @@ def test_the_csv_files_hold_the_runs_values(exported):
     ]
     expected = [("dudect", "class", "1", "", "800"), ("dudect", "class", "0", "", "900")]
     assert sorted(samples) == sorted([("bench", "", "", "1", "700"), *expected])
-    assert said[0].startswith("samples.csv lacks")
+    assert said[0].startswith("samples.csv is incomplete")
 
 
 @pytest.mark.slow

@@ -202,9 +202,9 @@ def test_a_cpu_without_a_build_gets_a_clean_failure(tmp_path, qemu, capfd):
     avx2 = '__asm__ volatile("vpaddq %%ymm0, %%ymm0, %%ymm0" ::: "xmm0");'
     impl = tiny(tmp_path, after=avx2)
     _, out = pack(impl, cpus=(), unsafe=True)
-    assert "no build of tiny for x86-64. The target x86-64 lacks" in capfd.readouterr().err
+    assert "no build of tiny for x86-64. The code has the instruction" in capfd.readouterr().err
     assert output_of(qemu, "-cpu", "Nehalem", program(out)) == ["none", *"00000"]
-    with pytest.raises(InputError, match="lacks its instruction `vpaddq"):
+    with pytest.raises(InputError, match="has the instruction `vpaddq.* which x86-64 lacks"):
         pack(impl, unsafe=True)
 
 
@@ -272,7 +272,7 @@ def test_a_refusal_leaves_nothing_behind(tmp_path, capfd, parts, status, message
     accepted = '[[accept]]\nfunction = "power"\nreason = "Reviewed."\n'
     assert pack(tiny(tmp_path, accepted, **parts)) == (status, tmp_path / "out")
     printed = capfd.readouterr().out
-    assert message in printed and "tiny is refused" in printed
+    assert message in printed and "tiny cannot be packaged" in printed
     assert "ctexp debug" not in printed  # It could not build the library again.
     assert not (tmp_path / "out").exists()
 

@@ -1,1 +1,1 @@
-"""`ctexp export`: a run as CSV, LaTeX tables and figures for a paper."""
+"""`ctexp export`, which turns a run into CSV files, LaTeX tables and figures for a paper."""

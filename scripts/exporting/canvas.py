@@ -17,7 +17,7 @@ from ctexp.scripts.exporting.latex import code_point
 T = TypeVar("T")
 
 WIDTH = 3.3  # inches: a column of ACM's, IEEE's and USENIX's layouts has 3.33 or more
-ROW = 0.135
+ROW = 0.135  # the height of a row, in inches
 MAX_ROWS = 40
 GREY, BAND = "0.5", "0.94"
 
@@ -32,7 +32,7 @@ class Plot(NamedTuple):
 
 
 def marker(index: int) -> dict[str, object]:
-    """Series differ in shape and fill, never in colour."""
+    """Returns the style of a series' points. Series differ in shape and fill, never in colour."""
     fill = ("black", "white", "0.65")[index % 3]
     return {"marker": "osD^v<>p"[index % 8], "mfc": fill, "mec": "black", "mew": 0.6, "ms": 3.5}
 
@@ -43,7 +43,10 @@ def _glyphs() -> set[int]:
 
 
 def label(text: str, limit: int = _MAX_LABEL) -> str:
-    """A long name loses its middle, since builds of one implementation differ at the end."""
+    """Returns the text as a label, with a code point for each character that the font lacks.
+
+    A long name loses its middle, since the names of one implementation's builds differ at the end.
+    """
     text = "".join(c if ord(c) in _glyphs() and c.isprintable() else code_point(c) for c in text)
     return text if len(text) <= limit else f"{text[: limit // 2 - 1]}…{text[-limit // 2 :]}"
 
@@ -65,7 +68,7 @@ def name_rows(axes: Axes, names: Sequence[str]) -> None:
 
 
 def ratio_axis(axes: Axes, most_ticks: int = 6) -> None:
-    """Logarithmic, with a line at 1. Call it once the points are drawn."""
+    """Makes the x axis logarithmic, with a line at 1. Call it once the points are drawn."""
     axes.axvline(1, color=GREY, lw=0.6, zorder=1)
     axes.set_xscale("log")
     low, high = min(axes.dataLim.x0, 1) / 1.12, max(axes.dataLim.x1, 1) * 1.12
@@ -79,7 +82,10 @@ def ratio_axis(axes: Axes, most_ticks: int = 6) -> None:
 
 
 def files(plot: Plot) -> dict[str, bytes]:
-    """By suffix. Both embed their letters, the PDF as TrueType, which publishers ask for."""
+    """Returns the plot as PDF and SVG, by suffix.
+
+    Both embed their fonts. The PDF embeds them as TrueType, which publishers ask for.
+    """
     with mpl.rc_context():
         mpl.rcdefaults()
         mpl.rcParams.update(

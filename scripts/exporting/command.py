@@ -1,4 +1,4 @@
-"""`ctexp export`."""
+"""Writes the files of `ctexp export`."""
 
 import re
 from collections import Counter
@@ -19,7 +19,7 @@ _Named = TypeVar("_Named", tables.Captioned, canvas.Plot)
 
 
 def _by_file_name(parts: Iterable[_Named]) -> dict[str, _Named]:
-    """The names are distinct, and safe in a path and in LaTeX whatever the parts are called."""
+    """Gives each part a file name that is unique, and safe both in a path and in LaTeX."""
     seen: Counter[str] = Counter()
     named = {}
     for part in parts:
@@ -39,16 +39,20 @@ def _csv_lines(results: Results, paper: Replication | None, run: Path) -> dict[s
 
 
 def _gaps(results: Results, run: Path) -> Iterator[str]:
+    """Yields a message for each thing that the export lacks because the run does."""
     stored = tidy.stored_samples(results, run)
     if absent := sum(file is None for file in stored.values()):
-        yield f"samples.csv lacks {absent} of {len(stored)} files, as the run's folder does."
+        yield (
+            f"samples.csv is incomplete: the run's folder lacks {absent} of {len(stored)} files"
+            " of samples."
+        )
     yield from (f"The run lacks {what}." for what in results.missing or ())
     if not results.missing and results.run.absent_shards():
         yield "The run lacks some of its shards."
 
 
 def export(run: Path, out: Path) -> list[str]:
-    """Returns what to tell the user."""
+    """Writes the export into `out`, and returns the lines to print."""
     results = require_run(load_to_show(run), run)
     paper, summary = stored_in(results), Summary(results)
     sheets, floats = _csv_lines(results, paper, run), _by_file_name(tables.tables(summary, paper))
@@ -69,5 +73,5 @@ def export(run: Path, out: Path) -> list[str]:
     return [
         *_gaps(results, run),
         f"{out} has {len(sheets)} CSV files, {len(floats)} tables and {len(plots)}"
-        f" figures. To see them, run there: pdflatex {DOCUMENT}",
+        f" figures. To see them, run `pdflatex {DOCUMENT}` in that folder.",
     ]

@@ -1,4 +1,4 @@
-"""The exported figures."""
+"""Draws the figures that `ctexp export` writes."""
 
 import functools
 import itertools
@@ -26,13 +26,13 @@ _ALARM_LINES: dict[Role, tuple[str, str, str]] = {
     "delay-control": ("alarm for the planted delay", GREY, "bottom"),
 }
 _STRENGTHS = (
-    "Proved holds for all operands, partly proved for all exponents but one base or modulus, and"
-    " tested for the inputs that were tried."
+    "Proved means for all operands. Partly proved means for all exponents, but only for a fixed"
+    " base or modulus. Tested means for the inputs that were tried."
 )
 
 
 def _speeds(ranking: Ranking, bits: int) -> dict[str, Point]:
-    """By the row's label: over the reference, or else over the fastest."""
+    """Returns each row's speed relative to the reference, or to the fastest if there is none."""
     timed = {row.label: Speed.of(cell) for row in ranking.rows if (cell := row.speed(bits))}
     if ranking.reference:
         ratios = ((name, speed.speedup) for name, speed in timed.items())
@@ -48,7 +48,7 @@ def _over(ranking: Ranking) -> str:
 
 
 def _dots(axes: Any, points: dict[float, Point], **style: object) -> None:
-    """`points` are by their height."""
+    """Draws each point with its interval. The keys of `points` are their y coordinates."""
     for y, (_, interval) in points.items():
         axes.plot(interval, [y, y], color="black", lw=0.7)
     axes.plot([ratio for ratio, _ in points.values()], list(points), ls="", **style)
@@ -70,7 +70,10 @@ def _speed_by_size(ranking: Ranking, names: Sequence[str]) -> Figure:
 
 
 def _exposure(ranking: Ranking, row: Row, bits: int) -> tuple[int, str] | None:
-    """How many bits the coarsest observer who sees any is shown, and that in words."""
+    """Returns the length and the label of a row's bar, or None if no bits were counted.
+
+    The bar counts the exponent bits exposed to the coarsest observer that sees any.
+    """
     standing = ranking.assessment.standings(row).get("exponent")
     if standing is None or (known := standing.at(bits)) is None:
         return None
@@ -83,7 +86,7 @@ def _exposure(ranking: Ranking, row: Row, bits: int) -> tuple[int, str] | None:
     for observer in OBSERVERS:
         if count := counted.exposed_bits.get(observer):
             return count, f"{about}{count} {observer}{'' if is_of_timed else '*'}"
-    if any(each.findings for each in known.cells):  # An edge case, which no flipped bit shows.
+    if any(each.findings for each in known.cells):  # It leaks, but no flipped bit showed it.
         return 0, f"{about}0, but leaks"
     return 0, f"0, {known.strength}" if known.strength else str(known.strength)
 
@@ -145,9 +148,10 @@ def _of_speeds(host: str, ranking: Ranking) -> Iterator[Plot]:
         rows = [row for row in ranking.rows if row.label in here]
         rows.sort(key=lambda row: -here[row.label][0])
         caption = (
-            f"Speed and exposure at {bits} bits. A bar counts the bits whose flip is seen by the"
-            " coarsest observer who sees any, and ≈ marks an estimate. * marks a count from"
-            f" another binary or CPU than the timed one. {_STRENGTHS}"
+            f"Speed and exposure at {bits} bits. A bit of the exponent is exposed if flipping it"
+            " changes what an observer sees. A bar counts the bits exposed to the coarsest"
+            " observer that sees any. ≈ marks an estimate, and * a count from another binary or"
+            f" CPU than the timed one. {_STRENGTHS}"
         )
         counted = any(_exposure(ranking, row, bits) for row in rows)
         for page in canvas.pages(rows) if counted else ():
@@ -162,7 +166,7 @@ def _of_timing(number: int, row: Row, cell: Cell) -> Iterator[Plot]:
         how += f", with {length}-bit exponents" if length else ""
         caption = (
             f"The timing test of {row.label} at {cell.bits} bits, on the {cell.secret}{how}:"
-            f" {cell.verdict}. It is a test, and no proof. Dotted curves are controls."
+            f" {cell.verdict}. It is a test, not a proof. Dotted curves are controls."
         )
         name = f"timing-{number}-{cell.impl[:40]}-{cell.bits}-{cell.secret}"
         name += f"-e{length}" if length else ""

@@ -8,7 +8,7 @@ from collections.abc import Iterator, Sequence
 
 from ctexp.harness.display.document import Column, Divider, Span, Table
 
-# In digits of \footnotesize, for a page of two columns.
+# Widths for a page of two columns, as a number of digits in \footnotesize.
 _COLUMN, _PAGE, _GAP, _NARROWEST = 54, 118, 2, 12
 _LONG = 18  # a word that is longer may be broken
 _LINES = 44  # in one float
@@ -67,7 +67,7 @@ def _character(char: str) -> str:
 
 
 def escaped(text: str, wraps: bool = False) -> str:
-    """A character that TeX's standard fonts lack becomes its code point.
+    """Returns the text as LaTeX. A character that TeX's standard fonts lack becomes [U+XXXX].
 
     With `wraps`, a line may also end inside a long word.
     """
@@ -80,18 +80,14 @@ def escaped(text: str, wraps: bool = False) -> str:
 
 
 def _length(text: str) -> int:
-    """About how many digits are as wide."""
+    """Estimates the width of the text, as a number of digits."""
 
     def share(char: str) -> float:
         if _character(char) == f"{{{code_point(char)}}}":
             return 10
-        return (
-            0.65
-            if char in " fijlrst.,:;-()[]"
-            else 1.5
-            if char.isupper() or char in "mw%&#×"
-            else 1.1
-        )
+        if char in " fijlrst.,:;-()[]":
+            return 0.65
+        return 1.5 if char.isupper() or char in "mw%&#×" else 1.1
 
     return math.ceil(sum(map(share, text)))
 
@@ -102,13 +98,17 @@ def _text(span: Span) -> str:
 
 
 def _narrowest(column: Column, whole: int) -> int:
-    """The width of a heading when it is wrapped. Only a long word can be broken."""
+    """Returns the width of a heading once it is wrapped. Only long words can be broken."""
     unbroken = (_length(word) for word in f"{column.heading} {column.unit}".split())
     return max([min(whole, _NARROWEST), *(each for each in unbroken if each <= _LONG)])
 
 
 def _widths(table: Table) -> list[int]:
-    """To fit the page, headings are wrapped first, and then the widest columns but for numbers."""
+    """Returns the width of each column.
+
+    If the table is wider than the page, the headings are wrapped first, and then the widest
+    columns. Numbers are never wrapped.
+    """
     rows = [row for row in table.rows if not isinstance(row, Divider)]
     headings = [max(1, _length(each.heading), _length(each.unit)) for each in table.columns]
     bodies = [max((_length(_text(r[at])) for r in rows), default=0) for at in range(len(headings))]
@@ -140,7 +140,7 @@ def _line(table: Table, texts: Sequence[str], widths: Sequence[int]) -> str:
 
 
 def _bodies(table: Table, widths: Sequence[int], caption: str) -> Iterator[list[str]]:
-    """As many rows at a time as fit a page. A group that goes on is named again."""
+    """Yields the table's lines a page at a time. A group that continues repeats its heading."""
     body: list[str] = []
     group: list[str] = []
     height = min(_length(caption) // _PAGE, _LINES // 2)
@@ -190,7 +190,7 @@ def table_floats(table: Table, label: str, caption: str) -> str:
 
 
 def document(tables: Sequence[str], figures: Sequence[tuple[str, str]]) -> str:
-    """Shows them all. Figures are names with their captions."""
+    """Returns a document that shows all tables and figures. A figure is a name and a caption."""
     parts = [
         f"\\begin{{figure}}[tp]\\centering\\includegraphics{{{name}.pdf}}\n"
         f"\\caption{{{escaped(caption, wraps=True)}}}\\label{{fig:{name}}}\\end{{figure}}"

@@ -56,7 +56,10 @@ def _line(row: Row, cell: Cell, cells: Sequence[Cell]) -> list[Span]:
 
 
 def _reference_lines(timed: Sequence[Cell]) -> list[list[Span]]:
-    """A reference that was not asked about has no cell, but each ratio to it gives its time."""
+    """Returns lines for a reference that has no cell, because the user did not name it.
+
+    Its time follows from another build's time and that build's speed relative to it.
+    """
     lines: dict[int | None, list[Span]] = {}
     for cell in timed:
         speed = Speed.of(cell)
@@ -72,7 +75,10 @@ def _reference_lines(timed: Sequence[Cell]) -> list[list[Span]]:
 
 
 def _speeds(whole: Summary, part: Summary) -> Table:
-    """`part` has the times of one host, and `whole` also the cells that count operations."""
+    """Returns the table of speeds for the one host whose times are in `part`.
+
+    The counts of operations come from `whole`, the entire run.
+    """
     columns = [*words("Implementation"), Column("Time", "ticks", numbers=True)]
     columns += numbers("Speed", "95% interval", "Squarings", "Multiplications")
     columns += [Column(name, "bytes", numbers=True) for name in ("Context", "Stack")]
@@ -102,20 +108,26 @@ def _compiler(build: BuildInfo) -> str:
 
 
 def _common_flags(builds: Sequence[tuple[Row, BuildInfo]]) -> list[str]:
-    """The flags that all start with. Order matters, since a later flag can undo an earlier one."""
+    """Returns the flags that every build starts with.
+
+    Only a common prefix counts, since a later flag can undo an earlier one.
+    """
     columns = zip(*(build.flags for _, build in builds), strict=False)
     return [same[0] for same in itertools.takewhile(lambda each: len(set(each)) == 1, columns)]
 
 
 def _over(speedup: Speedup, builds: Iterable[tuple[Row, BuildInfo]]) -> str:
-    """Earlier releases stored the reference's version only if it had cells of its own."""
+    """Returns the sentence that names the reference and its version.
+
+    Earlier releases stored that version only if the reference had cells of its own.
+    """
     own = (versions_in(build) for row, build in builds if row.impl == speedup.reference)
     version = speedup.reference_version or next(own, "") or "version not recorded"
     return f"Speed is over {speedup.reference} ({version}), so above 1 is faster."
 
 
 def _setting(part: Summary) -> Iterator[str]:
-    """What the builds have in common. The table of builds has the rest."""
+    """Yields the caption's sentences on what the builds have in common."""
     builds = _builds(part)
     speeds = (row.speed(bits) for row in part.rows for bits in part.sizes)
     speedups = (Speed.of(cell).speedup for cell in speeds if cell)

@@ -11,13 +11,14 @@ import pandas as pd
 from ctexp.harness.display.text import printable
 from ctexp.scripts.exporting.tidy import SAMPLES, Values
 
-ENCODING = "utf-8-sig"  # Without the mark, Excel takes it for the system's code page.
+ENCODING = "utf-8-sig"  # Without a byte order mark, Excel assumes the system's code page.
 
 _MONTH = (
     "jan(uary)?|feb(ruary)?|mar(ch)?|apr(il)?|may|june?|july?|aug(ust)?|sep(t|tember)?|oct(ober)?"
     "|nov(ember)?|dec(ember)?"
 )
-# A formula, the guard itself, an error value, a truth value or a missing one, a number or a date.
+# What a spreadsheet would not keep as text: a formula, a leading apostrophe, an error value, a
+# truth value, a missing value, a number or a date.
 _NOT_TEXT = re.compile(
     r"[=+\-@'#].*|true|false|nan?|n/a|null|inf"
     rf"|(?=.*\d)([\d\s.,:/%$€£()+-]|(?<=\d)[et](?=[\d+-])|[ap]m\b|{_MONTH})+",
@@ -26,7 +27,7 @@ _NOT_TEXT = re.compile(
 
 
 def guarded(text: str) -> str:
-    """With an apostrophe in front if a spreadsheet would take it for anything but text."""
+    """Returns the text, with an apostrophe in front if a spreadsheet would misread it."""
     text = printable(text)
     return f"'{text}" if _NOT_TEXT.fullmatch(unicodedata.normalize("NFKC", text).strip()) else text
 
@@ -44,7 +45,10 @@ def lines(frame: pd.DataFrame) -> Iterator[str]:
 
 
 def sample_lines(parts: Iterable[tuple[Values, pd.DataFrame]]) -> Iterator[str]:
-    """There may be millions, so the text that they share is written once for each file."""
+    """Yields the text of samples.csv.
+
+    It may have millions of rows, so the columns that a file's rows share are formatted only once.
+    """
     yield _line(SAMPLES)
     for shared, raw in parts:
         start = _line(shared.values()).removesuffix("\r\n")

@@ -17,9 +17,9 @@ from ctexp.scripts.reporting import run_tables
 from ctexp.scripts.reporting.summary import Summary
 
 _STRENGTHS = (
-    "Proved holds for all values of every operand, and partly proved for one value of some. Tested,"
-    " or none found, holds for the inputs that were tried. Of what was not examined, nothing is"
-    " known."
+    "Proved means for all values of every operand. Partly proved means that some operands had a"
+    " fixed value. Tested, or none found, means for the inputs that were tried. Not examined means"
+    " that nothing is known."
 )
 
 
@@ -30,7 +30,7 @@ class Captioned(NamedTuple):
 
 
 def _sizes(standing: Standing) -> Iterator[str]:
-    """Those at which it is broken, and then those of each strength."""
+    """Yields a claim's entries: the sizes at which it is broken, then those for each strength."""
     broken = [each.bits for each in standing.known if each.state == "broken"]
     cells = [cell for each in standing.known for cell in each.cells]
     unsized = (
@@ -61,7 +61,7 @@ def _evidence(summary: Summary) -> Table:
 
 
 def _of_section(section: Section) -> Iterator[Captioned]:
-    """The paragraph before a table says how to read it."""
+    """Yields a report section's tables, each with the paragraph before it as its caption."""
     for before, part in itertools.pairwise([None, *section.parts]):
         if isinstance(part, Table):
             spans = before.spans if isinstance(before, Paragraph) else ()
@@ -73,7 +73,10 @@ def _of_run(summary: Summary) -> Iterator[Captioned]:
     yield from map(Captioned._make, speeds.tables(summary))
     table = run_tables.verdicts(summary)
     yield Captioned("verdicts", table, " ".join([f"{table.title}.", _STRENGTHS, *summary.notes()]))
-    caption = f"Each claim by the modulus's bits, but for accepted findings. {_STRENGTHS}"
+    caption = (
+        "The evidence for each claim, by the modulus's size in bits. Accepted findings do not"
+        f" count as breaking a claim. {_STRENGTHS}"
+    )
     yield Captioned("evidence", _evidence(summary), caption)
     table = run_tables.compilers(summary)
     yield Captioned("compilers", table, " ".join([f"{table.title}.", *summary.notes()]))

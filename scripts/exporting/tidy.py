@@ -27,12 +27,15 @@ from ctexp.scripts.running.output import sample_files
 
 Values = Mapping[str, object]
 
-# Of one file. A timing test stores at most two million samples in it.
+# Limits on one file of samples. A timing test stores at most two million samples in a file.
 _MAX_SAMPLE_BYTES, _MAX_SAMPLES, _MAX_COLUMNS = 128 << 20, 5_000_000, 100
 
 
 def _columns(**names: str) -> dict[str, str]:
-    """By pandas' type. Each allows a missing value."""
+    """Maps names of columns to pandas types, all of which allow a missing value.
+
+    For example, `Int64="cell bits"` gives {"cell": "Int64", "bits": "Int64"}.
+    """
     return {name: kind for kind, listed in names.items() for name in listed.split()}
 
 
@@ -82,7 +85,10 @@ def _frame(rows: Iterable[Values], columns: Mapping[str, str]) -> pd.DataFrame:
 
 
 def _strength(evidence: Evidence) -> str | None:
-    """A speed is no evidence, and a model's answer is not about the binary."""
+    """Returns the value of the column `strength`, or None for a cell that only measures speed.
+
+    The answer of a model is called "modelled", because it is not about the binary.
+    """
     cell, strength = evidence.cell, evidence.strength
     if not (cell.secret or cell.role.checks_results):
         return None
@@ -185,14 +191,14 @@ def _raw(file: Path) -> pd.DataFrame:
 
 
 def stored_samples(results: Results, run: Path) -> dict[str, Path | None]:
-    """Each file that the cells name, or None if it is not beside the results."""
+    """Maps each file of samples that the cells name to its path, or to None if it is missing."""
     folder = run if run.is_dir() else run.parent
     names = sample_files(results.cells)
     return {name: folder / name if (folder / name).is_file() else None for name in names}
 
 
 def samples(results: Results, run: Path) -> Iterator[tuple[Values, pd.DataFrame]]:
-    """A file at a time: the values that all its rows share, and the rest."""
+    """Yields, for each file of samples, the values that all its rows share and the rows."""
     stored = stored_samples(results, run)
     for number, cell in enumerate(results.cells, 1):
         series = {each.file: each for each in Timing.of(cell).comparisons or ()}

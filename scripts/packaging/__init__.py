@@ -1,1 +1,1 @@
-"""`ctexp package`: an implementation as a library that can be installed."""
+"""`ctexp package`, which makes an implementation into a library that can be installed."""

@@ -1,4 +1,4 @@
-"""`ctexp package IMPL --out DIR`."""
+"""Builds a library, examines it, and writes the package if the library passes."""
 
 import hashlib
 from collections.abc import Sequence
@@ -27,7 +27,11 @@ def _inputs(library: Library) -> str:
 
 
 def _examine(parts: Sequence[Part], report: Path, command: str) -> Examined:
-    """If a proof leaves inputs out, the library is made to refuse them, and is examined anew."""
+    """Links the library and evaluates it.
+
+    If a proof leaves inputs out, the library is linked again so that it refuses them, and is
+    evaluated again. There are at most _ROUNDS evaluations.
+    """
     examined = proving.examine(
         link_library(parts, proving.first_limits(parts), False), report, command
     )
@@ -36,13 +40,16 @@ def _examine(parts: Sequence[Part], report: Path, command: str) -> Examined:
         if limits is None or rule_for(examined.assessment).status != Status.HOLDS:
             break
         library = link_library(parts, limits, False)
-        complain(f"The proof left inputs out. Starting again with only {_inputs(library)}.")
+        complain(
+            "The proof does not cover every input. Starting again with a library that accepts"
+            f" only {_inputs(library)}."
+        )
         examined = proving.examine(library, report, command)
     return examined
 
 
 def _refusal(examined: Examined, report: Path) -> Status:
-    """Prints why the library may not ship, unless it may."""
+    """Returns HOLDS if the library may ship. Otherwise prints why not, and returns the status."""
     status = rule_for(examined.assessment).status
     reasons = list(proving.variables(examined.library.parts))
     lacks = [] if status else list(examined.shortfalls())
@@ -50,16 +57,20 @@ def _refusal(examined: Examined, report: Path) -> Status:
         return Status.HOLDS
     if status:
         terminal.show(examined.assessment.results, report)
-    say(f"{examined.library.impl.name} is refused, and no package was written.", style="bold red")
+    name = examined.library.impl.name
+    say(f"{name} cannot be packaged, so no package was written.", style="bold red")
     say(*(f"  {text}" for text in (*reasons, *lacks)))
     say(
-        "A package must be right, write no static data, and hide and erase all three operands."
-        " For ctexp eval to fail on them too, claim them under [claims] and `erases` in impl.toml."
+        "A package must give right results and have no writable static data. It must be"
+        " constant-time in the exponent, the base and the modulus, and erase all three. To make"
+        " `ctexp eval` fail on the same leaks, claim all three under [claims] and `erases` in"
+        " impl.toml."
     )
     return Status.BROKEN if reasons else status or Status.NO_ANSWER
 
 
 def _require_examined(examined: Examined, shipped: bytes) -> None:
+    """Raises Misbehaved unless the bytes to be shipped are those that every cell examined."""
     hashes = {cell.build and cell.build.sha256 for cell in examined.assessment.results.cells}
     if hashes - {None} != {hashlib.sha256(shipped).hexdigest()}:
         raise Misbehaved(f"{examined.library.shared} changed after it was examined.")
@@ -86,9 +97,10 @@ def _tell(library: Library, examined: Examined | None, out: Path, report: Path) 
         say(f"It is marked {UNSAFE}.", style="bold red")
         return
     say(
-        f"It takes {_inputs(library)}.",
-        "It hides and erases all three operands. That is proved at the sizes that the record lists,"
-        " and a search found no other code at the remaining sizes.",
+        f"It accepts {_inputs(library)}.",
+        "It is constant-time in the exponent, the base and the modulus, and erases all three. That"
+        " is proved at the sizes that the record lists. At the other sizes, a search found only"
+        " code that was proved.",
     )
     for part in library.parts:
         count, how = record.cases(examined, part), record.how_checked(part)
@@ -99,10 +111,16 @@ def _tell(library: Library, examined: Examined | None, out: Path, report: Path) 
 def package(
     argument: str, cpus: Sequence[str], out: Path, report: Path, is_unsafe: bool, command: str
 ) -> Status:
-    """Writes nothing into `out` unless it returns HOLDS. With no `cpus` it takes all that fit."""
+    """Makes the package, and returns the exit status. Only with HOLDS does it write into `out`.
+
+    If `cpus` is empty, the package gets every target that the implementation can be built for.
+    """
     impl = catalogue.resolve([argument])[0]
     if report.resolve() == out.resolve():
-        raise InputError(f"The report would be installed from {out}: choose another --report.")
+        raise InputError(
+            f"--report and --out are both {out}, so the report would be installed with the package."
+            " Choose another --report."
+        )
     with ownership.claimed(out, contents.NAMES):
         parts, left_out = build_parts(impl, cpus)
         for text in left_out:

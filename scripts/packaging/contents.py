@@ -25,7 +25,11 @@ def _header(library: Library) -> str:
 
 
 def _pkg_config(library: Library) -> str:
-    """With lazy binding, the loader would save registers that hold secrets on the stack."""
+    """Returns the text of ctexp.pc.
+
+    Users of the archive get `-z now`, because with lazy binding the loader would save registers
+    that hold secrets on the stack.
+    """
     return f"""\
 prefix=${{pcfiledir}}/../..
 libdir=${{prefix}}/lib

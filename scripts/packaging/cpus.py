@@ -1,4 +1,4 @@
-"""Ties a build to its CPU: the test that picks it, and the instructions that it may hold."""
+"""Ties a build to its CPU: the test that selects it, and the instructions that it may contain."""
 
 import functools
 import re
@@ -15,27 +15,29 @@ from ctexp.harness.machine.x86_64 import X86_64
 from ctexp.scripts.packaging import aarch64, x86_64
 
 _PORTS = {X86_64: x86_64, AARCH64: aarch64}
-_INSTRUCTION = re.compile(r"^\t([^<\n]+?)\s*(?:# .*|// .*)?$", re.MULTILINE)  # that is no jump
-_SAME_EVERYWHERE = {"memset", "__stack_chk_fail"}
+# An instruction in a disassembly. Direct jumps do not match, since they name a <label>.
+_INSTRUCTION = re.compile(r"^\t([^<\n]+?)\s*(?:# .*|// .*)?$", re.MULTILINE)
+_SAME_EVERYWHERE = {"memset", "__stack_chk_fail"}  # imports that may_notice_cpu disregards
 _OFFSET = re.compile(r"-?0x[0-9a-f]+(?=\()")
 
 
 def header(machine: Architecture) -> Path | None:
-    """It declares what `condition` calls."""
+    """Returns the header that declares the functions which `condition` calls, if there is one."""
     file = Path(__file__).with_name(machine.name) / "cpu.h"
     return file if file.exists() else None
 
 
 def condition(target: Target) -> str:
-    """A C expression that is true on the CPUs that can run the target's code."""
+    """Returns a C expression that is true on the CPUs that can run the target's code."""
     return str(_PORTS[target.machine].condition(target.machine.targets[target.cpu]))
 
 
 @functools.cache
 def may_notice_cpu(built: Build) -> bool:
-    """Says whether it may behave differently on a CPU that has more than its target.
+    """Says whether the build may behave differently on a CPU with more features than its target.
 
-    The C library's memcpy, for one, leaves what it copies in the widest registers that there are.
+    It may if it asks the CPU, or calls a library. For example, the C library's memcpy leaves what
+    it copies in the widest registers that the CPU has.
     """
     file = elf.read(built.path)
     return bool(file.imports - _SAME_EVERYWHERE) or bool(
@@ -44,6 +46,7 @@ def may_notice_cpu(built: Build) -> bool:
 
 
 def _refused(instructions: list[str], options: list[str], machine: Architecture) -> set[str]:
+    """Returns the instructions that the assembler rejects with those options."""
     with tempfile.TemporaryDirectory(prefix="ctexp-") as folder:
         source = Path(folder, "code.s")
         source.write_text("".join(f"{each}\n" for each in instructions))
@@ -58,8 +61,9 @@ def _refused(instructions: list[str], options: list[str], machine: Architecture)
 def instruction_beyond(target: Target, code: Path) -> str:
     """Returns an instruction of the file that the target's CPU lacks, or else an empty string.
 
-    A flag such as -mavx2, or assembly, can put one into any build. The assembler knows what each
-    extension has, so it is given the disassembly. A line that it takes for no CPU is data.
+    A flag such as -mavx2, or assembly, can put one into any build. The assembler knows the
+    instructions of each extension, so it is given the disassembly. A line that it rejects even with
+    all extensions enabled is data, and is ignored.
     """
     machine, port = target.machine, _PORTS[target.machine]
     options = port.assembler_options(machine.targets[target.cpu])
@@ -67,9 +71,10 @@ def instruction_beyond(target: Target, code: Path) -> str:
     def search() -> str:
         listing = _OFFSET.sub("", elf.read(code).disassembly("--no-addresses"))
         found = sorted({*filterfalse(port.HARMLESS.fullmatch, _INSTRUCTION.findall(listing))})
-        while data := _refused(found, port.ANY_CPU, machine):  # A long list of errors is cut.
+        # A long list of errors is cut short, so one round may not find all the data.
+        while data := _refused(found, port.ANY_CPU, machine):
             found = sorted({*found} - data)
         return " ".join(min(_refused(found, options, machine), default="").split())
 
-    # A file of the cache has its hash in its path.
+    # The path is enough as a key, because a file in the cache has its hash in its path.
     return cached_text("beyond.txt", (code, options), search).read_text()

@@ -1,4 +1,5 @@
-/* The front of a package. It picks the build for this CPU, and keeps out what was not proved. */
+/* A package's entry points. They pick the build for this CPU, and refuse inputs that the proof does
+ * not cover. */
 #include "ctexp.h"
 #include "package.h"
 
@@ -9,7 +10,7 @@
 
 /* library.py defines these. The values here only let the file be checked by itself. */
 #ifndef BUILDS
-#define BUILDS(each) each(ctexp_for_any_cpu, "any", true) /* the least CPU first */
+#define BUILDS(each) each(ctexp_for_any_cpu, "any", true) /* the oldest CPU first */
 #define LANES 1
 #define DESCRIPTION ""
 #define IS_LEFT_OUT(bits) false
@@ -49,7 +50,8 @@ static const build *choose(void) {
     return has_limit ? &no_build : best;
 }
 
-/* Another constructor may call before ours has run. Threads that do so store the same choice. */
+/* Returns the build to use, choosing it on the first call. Another library's constructor may call
+ * before ours has run. If threads race here, they all store the same choice. */
 static const build *chosen(void) {
     static const build *_Atomic remembered;
     const build *known = atomic_load_explicit(&remembered, memory_order_relaxed);

@@ -27,22 +27,25 @@ _FLAGS = ["-O2", "-gdwarf-4", "-fPIC", "-fvisibility=hidden", f"-I{ABI_HEADER.pa
 
 @dataclass(frozen=True)
 class Limits:
-    """What the library refuses, although a build may take it."""
+    """Inputs that the library refuses, even if one of its builds would accept them."""
 
-    sizes: Ranges = field(default_factory=list)
+    sizes: Ranges = field(default_factory=list)  # the sizes of modulus that it refuses
     max_exponent_bits: int = MAX_EXPONENT_BITS
 
 
 @dataclass(frozen=True)
 class Library:
-    """Its files have no debug information, which would hold the paths of their sources."""
+    """A linked library.
+
+    The files that ship have no debug information, which would show the paths of their sources.
+    """
 
     parts: Sequence[Part]
     limits: Limits
     is_unsafe: bool
     shared: Path
-    archive: Path  # of the one object file that `shared` was linked from
-    debug: Path  # for the lines of findings; addr2line looks for it beside `shared`
+    archive: Path  # holds the one object file that `shared` was linked from
+    debug: Path  # gives findings their lines; addr2line looks for it beside `shared`
 
     @property
     def impl(self) -> Implementation:
@@ -58,7 +61,7 @@ class Library:
 
 
 def _plain_name(impl: Implementation) -> str:
-    """It means nothing special to C or to pkg-config."""
+    """Returns the name with `_` for each character that C or pkg-config might treat specially."""
     return re.sub(r"[^A-Za-z0-9._+-]", "_", impl.name)
 
 
@@ -67,7 +70,7 @@ def description(impl: Implementation, is_unsafe: bool) -> str:
 
 
 def _definitions(parts: Sequence[Part], limits: Limits, is_unsafe: bool) -> str:
-    """The macros that dispatch.c needs."""
+    """Returns the definitions of the macros that dispatch.c needs."""
     builds = (f'each({p.symbol}, "{p.target.cpu}", {cpus.condition(p.target)})' for p in parts)
     left_out = (f"((bits) >= {first} && (bits) <= {last})" for first, last in limits.sizes)
     return (

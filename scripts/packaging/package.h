@@ -1,4 +1,4 @@
-/* What a library from `ctexp package` adds to that ABI.
+/* What a library from `ctexp package` adds to the interface of ctexp.h.
  *
  * It picks one of its builds by the CPU when it is loaded. If none fits, context_size is 0 for
  * every size. `release` is never NULL, and `kernels` always is. A context is for one thread at a

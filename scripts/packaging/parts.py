@@ -1,4 +1,4 @@
-"""Builds an implementation for each CPU, as object files that can stand side by side."""
+"""Builds an implementation for each CPU, as object files that can be linked into one library."""
 
 from collections.abc import Sequence
 from dataclasses import dataclass, replace
@@ -15,14 +15,17 @@ from ctexp.scripts.packaging import cpus
 
 _SYMBOL = "ctexp_implementation"
 _LANES_OFFSET = 4
-# With its groups dissolved, a C++ inline function cannot be taken from another CPU's build.
+# Section groups are dissolved. Otherwise the linker would keep one copy of each C++ inline
+# function, and one CPU's build could call the copy that was compiled for another CPU.
 PARTIAL_LINK = ["-r", "-nostdlib", "-Wl,-d,--force-group-allocation,-z,noexecstack"]
 
 
 @dataclass(frozen=True)
 class Part:
-    built: Build  # by itself, as `ctexp eval --target` has it
-    path: Path  # the same objects as one, which defines only `symbol`
+    """One CPU's build of the implementation."""
+
+    built: Build  # the shared object that `ctexp eval --target` would examine
+    path: Path  # the same code as one object file, whose only global symbol is `symbol`
     symbol: str
     lanes: int
 
@@ -42,7 +45,7 @@ def objcopy(name: str, source: Path, machine: Architecture, *options: str) -> Pa
 
 def _require_own_sources(impl: Implementation) -> None:
     if impl.prebuilt:
-        why = "it is a finished shared object"
+        why = "it is a prebuilt shared object"
     elif impl.builder:
         why = f"it has a build of its own ({impl.builder.name})"
     elif impl.manifest.libs:
@@ -56,14 +59,17 @@ def _require_own_sources(impl: Implementation) -> None:
 
 
 def _chosen(names: Sequence[str]) -> list[str]:
-    """The least CPU comes first."""
+    """Checks the names of the targets, and returns them with the oldest CPU first."""
     if NATIVE in names:
         raise InputError(
             "A package must know which CPUs can run each build, so --target cannot be native."
             f" Choose from {', '.join(TARGETS)}."
         )
     if len({TARGETS[choose("--target", name, list(TARGETS))] for name in names}) > 1:
-        raise InputError("A package is for one architecture. Make one for each, with two --out.")
+        raise InputError(
+            "A package is for one architecture, but --target names several. Run the command once"
+            " for each, with a different --out."
+        )
     return [name for name in TARGETS if name in names]
 
 
@@ -91,7 +97,7 @@ def _part(target: Target) -> Part:
     """Raises WrongCpu if the implementation needs more than that CPU has."""
     built = build(target)
     lanes, symbol = _lanes(built), f"ctexp_for_{target.cpu.replace('-', '_')}"
-    # All that ctexp compiled for the shared object, without the C runtime's own start files.
+    # Take the objects that ctexp compiled, and leave out the C runtime's start files.
     linked = (file for file in built.read if file.suffix in (".o", ".a"))
     own = dict.fromkeys(file for file in linked if file.parents[1] == cache.folder())
     whole = target.compiler.link("whole.o", [*PARTIAL_LINK, *own, "-lgcc"])
@@ -99,13 +105,16 @@ def _part(target: Target) -> Part:
     renaming = f"--redefine-sym={_SYMBOL}={symbol}", f"--keep-global-symbol={symbol}"
     path = objcopy(f"{symbol}.o", whole, target.machine, *renaming)
     if instruction := cpus.instruction_beyond(target, path):
-        raise WrongCpu(f"The target {target.cpu} lacks its instruction `{instruction}`.")
+        raise WrongCpu(f"The code has the instruction `{instruction}`, which {target.cpu} lacks.")
     return Part(built, path, symbol, lanes)
 
 
 def _target(impl: Implementation, cpu: str) -> Target:
-    """With LTO, the machine code would be made only when a user links the archive. And objcopy
-    cannot hide the unique symbols that GCC gives to a template's constants."""
+    """Returns the build to make for a CPU, with the manifest's flags changed in two ways.
+
+    LTO is turned off, or the machine code would be made only when a user links the archive. So are
+    the "unique" symbols that GCC gives to a template's constants, which objcopy cannot hide.
+    """
     cc = toolchain.default_compiler()
     cflags = [flag for flag in impl.manifest.cflags if not flag.startswith("-flto")]
     if cc == "gcc" and any(file.suffix in (".cc", ".cpp") for file in impl.sources()):
@@ -115,10 +124,10 @@ def _target(impl: Implementation, cpu: str) -> Target:
 
 
 def build_parts(impl: Implementation, names: Sequence[str]) -> tuple[list[Part], list[str]]:
-    """Returns a part for each named target, the least CPU first.
+    """Returns a part for each named target, the oldest CPU first, and a list of messages.
 
-    With no names it takes those of this architecture that the implementation can run on, and
-    returns a sentence on each of the others too.
+    With no names it tries every target of this architecture. A target that the implementation
+    cannot run on is then no error, but is left out with a message.
     """
     _require_own_sources(impl)
     parts, left_out = [], []
@@ -132,7 +141,7 @@ def build_parts(impl: Implementation, names: Sequence[str]) -> tuple[list[Part],
     if len({part.lanes for part in parts}) > 1:
         counts = ", ".join(f"{part.lanes} on {part.target.cpu}" for part in parts)
         raise InputError(
-            f"A library has one number of lanes, but {impl.name} has {counts}. Name targets that"
-            " agree with --target."
+            f"A library has one number of lanes, but {impl.name} has {counts}. Use --target to"
+            " choose targets that have the same number."
         )
     return parts, left_out

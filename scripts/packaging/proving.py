@@ -1,6 +1,7 @@
 """Evaluates a package's shared object as each CPU will run it, and says why it may not ship.
 
-The assessment judges the cells. This is a policy on top, which asks for more than a run's status.
+The assessment judges the cells as in any run. A package needs more than a run that passes, and this
+module adds those conditions.
 """
 
 import re
@@ -35,9 +36,10 @@ from ctexp.scripts.running import run
 from ctexp.scripts.running.request import Request
 
 _ENGINES = ["check", "prove", "interpreter"]
-_CHOICE = "CTEXP_TARGET"  # Without it, a CPU would run only its best build.
+_CHOICE = "CTEXP_TARGET"  # This variable makes the library run another build than its best.
 _LEAST_EXPONENT_LIMIT = 2
-# What a build may use of the C library: it reads no setting, and threads share nothing through it.
+# The functions of the C library that a build may use. They read no setting, and threads share
+# nothing through them.
 _STATELESS = re.compile(
     r"(__)?(mem(cpy|move|set|cmp)|mempcpy|bcmp|(explicit_)?bzero|str(len|n?cmp))(_chk)?"
     r"|(m|c|re|aligned_)alloc|(posix_)?memalign|free"
@@ -52,6 +54,8 @@ def can_run(target: Target) -> bool:
 
 
 def _compares_results(target: Target) -> Role:
+    """Returns the role of the engine that checks this target's results: `check` or
+    `interpreter`."""
     return Role.SCREEN if can_run(target) else Role.EMULATION
 
 
@@ -61,16 +65,21 @@ def _build_of(subject: Target) -> str:
 
 @dataclass(frozen=True)
 class _Request(Request):
+    """The request for a run that examines a package."""
+
     accepted: Numbers = 0
 
     def sizes(self, engine: str) -> Sequence[int]:
-        """The usual ones that the library takes, or else its largest."""
+        """Returns the engine's usual sizes that the library accepts, or else its largest size."""
         usual = super().sizes(engine)
         taken = [bits for bits in usual if self.accepted >> bits & 1]
         return taken if taken or not usual else [self.accepted.bit_length() - 1]
 
     def plan(self, vector_sizes: Collection[int]) -> list[Question]:
-        """A build's results come from running it, or from the interpreter if this CPU cannot."""
+        """Plans a proof for every subject, and one check of results for each build.
+
+        That check runs the build, or interprets it if this CPU cannot run it.
+        """
 
         def is_wanted(role: Role, target: Target) -> bool:
             is_own_cpu = _build_of(target) == target.cpu
@@ -81,7 +90,7 @@ class _Request(Request):
 
 
 def _common_sizes(parts: Sequence[Part]) -> tuple[Numbers, Numbers]:
-    """Returns those that all builds accept, and those that any does."""
+    """Returns the sizes that all builds accept, and the sizes that at least one accepts."""
     every, any_one = -1, 0
     for part in parts:
         accepted = numbers(accepted_sizes(part.built)[1])
@@ -90,17 +99,20 @@ def _common_sizes(parts: Sequence[Part]) -> tuple[Numbers, Numbers]:
 
 
 def accepted(library: Library) -> Numbers:
-    """The sizes that it takes."""
+    """Returns the sizes of modulus that the library accepts."""
     return _common_sizes(library.parts)[0] & ~spanned(library.limits.sizes)
 
 
 def first_limits(parts: Sequence[Part]) -> Limits:
-    """The library takes the same sizes on every CPU, so that this one can list them for all."""
+    """Returns the limits to start with, which refuse each size that some build does not accept.
+
+    The library then accepts the same sizes on every CPU, so one list of sizes is true of all.
+    """
     impl = parts[0].target.impl
     if not any(can_run(part.target) for part in parts):
         raise Unavailable(
             f"This CPU runs none of the builds of {impl.name}, so it cannot examine the package."
-            " Add a target that it runs, or make the package on a CPU that runs one."
+            " Add a --target that this CPU can run, or make the package on another machine."
         )
     every, any_one = _common_sizes(parts)
     if not every:
@@ -109,9 +121,10 @@ def first_limits(parts: Sequence[Part]) -> Limits:
 
 
 def _shown_cpus(part: Part) -> dict[str, str]:
-    """The CPUs on which a build is proved, each with the name that its cells have.
+    """Returns the CPUs on which a build must be proved, each with the name that its cells get.
 
-    A build also runs on CPUs that have more than its target, and too little for the next one.
+    A build also runs on CPUs that have more features than its target, but too few for the next
+    build. If it could notice those features, it is proved on every later target too.
     """
     name, cpu, known = part.built.impl.name, part.target.cpu, [*part.target.machine.targets]
     richer = known[known.index(cpu) + 1 :] if cpus.may_notice_cpu(part.built) else []
@@ -119,7 +132,11 @@ def _shown_cpus(part: Part) -> dict[str, str]:
 
 
 def _subjects(library: Library, file: Path, part: Part) -> Iterator[Target]:
-    """It claims everything and accepts no finding, whatever the implementation's manifest says."""
+    """Yields what to evaluate for one build: the finished library, on each CPU of _shown_cpus.
+
+    Each gets a manifest that claims everything and accepts no finding, whatever the
+    implementation's own manifest says.
+    """
     limit = library.limits.max_exponent_bits
     manifest = Manifest(
         summary=library.impl.manifest.summary,
@@ -134,7 +151,10 @@ def _subjects(library: Library, file: Path, part: Part) -> Iterator[Target]:
 
 
 def variables(parts: Sequence[Part]) -> Iterator[str]:
-    """Code without writable static data can write none, at any size and on any CPU."""
+    """Yields a message if a build has writable static data.
+
+    Code that has none cannot write any, at any size or on any CPU, so this needs no proof.
+    """
     found = (name for part in parts for name in elf.read(part.path).variables())
     # GCC appends a number to the name of a function's own static variable.
     if names := [re.sub(r"\.\d+$", "", name) for name in found]:
@@ -152,16 +172,18 @@ def _other_imports(part: Part) -> list[str]:
 
 @dataclass(frozen=True)
 class Examined:
+    """A library with the assessment of its run."""
+
     library: Library
     assessment: Assessment
 
     def rows(self, part: Part) -> list[Row]:
-        """One for each CPU that it was shown, its own target first."""
+        """Returns the build's row for each CPU on which it was proved, its own target first."""
         found = {(row.cells[0].target, row.impl): row for row in self.assessment.rows}
         return [found[shown] for shown in _shown_cpus(part).items()]
 
     def compared(self, part: Part) -> list[Cell]:
-        """The cells that found its results right."""
+        """Returns the cells that checked the build's results and found them right."""
         role = _compares_results(part.target)
         return [c for c in self.rows(part)[0].cells if c.role is role and c.verdict == "pass"]
 
@@ -177,7 +199,7 @@ class Examined:
         yield from erasure.shortfalls(row.cells)
 
     def shortfalls(self) -> Iterator[str]:
-        """What a run that has passed may still lack."""
+        """Yields a message for each thing that a package needs and that a passed run may lack."""
         for part in self.library.parts:
             texts = [text for row in self.rows(part) for text in self._unproved(row)]
             if not any(cell.bits is None for cell in self.compared(part)):
@@ -185,12 +207,15 @@ class Examined:
             if names := _other_imports(part):
                 texts.append(
                     f"It uses the C library's {some(names, 5)}, which may read the environment or"
-                    " keep state that threads share. Do without that."
+                    " keep state that threads share. Remove those uses."
                 )
             yield from (f"For {part.target.cpu}: {text}" for text in dict.fromkeys(texts))
 
     def narrower_limits(self) -> Limits | None:
-        """Limits that keep out what the proofs left out, or None if there are none that help."""
+        """Returns limits that also refuse the inputs which the proofs left out.
+
+        Returns None if nothing was left out, or if the library would then accept nothing.
+        """
         old = self.library.limits
         sizes, longest = spanned(old.sizes), old.max_exponent_bits
         for row in self.assessment.rows:
@@ -207,7 +232,7 @@ class Examined:
 
 
 def examine(library: Library, report: Path, command: str) -> Examined:
-    """Writes the run into the folder `report`."""
+    """Evaluates the library, and writes the run into the folder `report`."""
     named = [part.target.cpu for part in library.parts]
     options = Options(impls=[library.impl.argument], target=named, engines=_ENGINES)
     if all(can_run(part.target) for part in library.parts):

@@ -1,4 +1,4 @@
-"""The record that a package carries of what was proved. It has no path and no host's name."""
+"""Writes package.json, the record of what was proved. It holds no path and no host name."""
 
 import hashlib
 import json

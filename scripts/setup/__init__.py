@@ -1,1 +1,1 @@
-"""Getting started: what the host lacks, and an implementation to begin from."""
+"""The commands for getting started: `ctexp doctor` and `ctexp new`."""

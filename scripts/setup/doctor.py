@@ -75,7 +75,7 @@ def _counters() -> Observation:
     if source == "hardware":
         return Observation("counters", "hardware")
     remedy = "sudo sysctl kernel.perf_event_paranoid=2"
-    if source == "software":  # which that setting would have forbidden too
+    if source == "software":  # That setting is not the cause: it would forbid software events too.
         remedy = "Linux offers no hardware events here: it needs a driver for this CPU's PMU."
     if MACHINE.virtual_feature in host.cpu_features() and source == "software":
         remedy = "This virtual machine has no PMU: enable it in the hypervisor, or use bare metal."
@@ -93,7 +93,7 @@ def _libraries() -> Iterator[Observation]:
 
 
 def foreign_targets() -> Iterator[Observation]:
-    """It installs nothing."""
+    """Yields whether each target of another architecture is ready. It installs nothing."""
     for machine in ARCHITECTURES.values():
         for target in machine.emulated_cpus if cross.is_foreign(machine) else ():
             subject = f"--target {target}"
@@ -109,14 +109,17 @@ def foreign_targets() -> Iterator[Observation]:
 def _timer() -> Iterator[Observation]:
     chosen = timer.chosen()
     if chosen.step:
-        remedy = "For cycles: sudo sysctl kernel.perf_event_paranoid=2, on a host with a PMU."
+        remedy = "To count cycles on a host with a PMU: sudo sysctl kernel.perf_event_paranoid=2"
         yield Observation("timer", f"{chosen.unit}, in steps of {chosen.step:g}", remedy)
     elif chosen.source:
         yield Observation("timer", chosen.unit)
 
 
 def noise(cpu: Path = CPU) -> Iterator[Observation]:
-    """Reads the kernel's files under `cpu`. A virtual machine hides most of them."""
+    """Yields the settings that disturb timing, from the kernel's files under `cpu`.
+
+    A virtual machine hides most of those files.
+    """
     hidden = "not visible from here"
     no_turbo, boost = cpu / "intel_pstate/no_turbo", cpu / "cpufreq/boost"
     if _read(no_turbo) == "0":

@@ -44,7 +44,7 @@ group_engines() {
     need libzycore-dev has_header Zycore/Defines.h
 }
 
-# Ubuntu has linux-perf from 25.10 on.
+# Ubuntu has linux-perf from 25.10 on. harness/host.py has the same rule.
 group_perf() {
     local package=linux-perf
     ! release_is '2[0-4]\.[0-9]+|25\.04' || package=linux-tools-generic

@@ -47,6 +47,7 @@ def _flags(compiler: Compiler) -> list[str]:
 
 
 def _definitions(description: str, unsafe: bool) -> str:
+    """Returns C code that defines the texts which `openssl list -providers` shows."""
     mark = " (UNSAFE: for experiments only)" if unsafe else ""
     texts = {
         "name": f"ctexp RSA signatures{mark}",
@@ -60,9 +61,9 @@ def _definitions(description: str, unsafe: bool) -> str:
 def build_provider(
     archive: Path, compiler: Compiler, description: str, unsafe: bool, flags: Sequence[str] = ()
 ) -> Path:
-    """Returns ctexp.so. `archive` is any file that defines ctexp_implementation.
+    """Returns the path of ctexp.so. `archive` is any file that defines ctexp_implementation.
 
-    It needs OpenSSL's headers, of any version from 3.0, and is not linked with libcrypto.
+    The provider needs OpenSSL's headers, of any version from 3.0, but is not linked with libcrypto.
     """
     own_flags = [*_flags(compiler), *flags]
     try:

@@ -18,7 +18,7 @@ from ctexp.scripts.running.catalogue import resolve
 
 SIZES = (2048, 3072, 4096)
 
-_SECONDS_FOR_A_SIZE = 16  # No pair of runs of `openssl speed` starts later.
+_SECONDS_FOR_A_SIZE = 16  # After this long, no further pair of runs of `openssl speed` starts.
 _WITHOUT_SETTINGS = os.environ | {"OPENSSL_CONF": os.devnull}
 
 
@@ -37,7 +37,7 @@ def _rate(openssl: str | Path, bits: int, options: list[str]) -> float:
 
 
 def _best_rates(openssl: str | Path, bits: int, module: Path) -> tuple[float, float]:
-    """Signatures a second without the provider and with it, which take turns."""
+    """Returns the most signatures a second without the provider and with it. The runs alternate."""
     loading = ["-provider-path", str(module.parent), "-provider", "ctexp", "-provider", "default"]
     plain, ours, end = 0.0, 0.0, time.monotonic() + _SECONDS_FOR_A_SIZE
     while time.monotonic() < end:
@@ -48,10 +48,10 @@ def _best_rates(openssl: str | Path, bits: int, module: Path) -> tuple[float, fl
 
 def main(
     implementation: Annotated[str, typer.Argument()] = "fastest-x2",
-    prefix: Annotated[Path | None, typer.Option(help="Where another OpenSSL is.")] = None,
+    prefix: Annotated[Path | None, typer.Option(help="Use the OpenSSL installed here.")] = None,
     quick: Annotated[bool, typer.Option(help="Leave out `openssl speed`.")] = False,
 ) -> None:
-    """Prints the speed of signing with the provider over that without it."""
+    """Prints how many times faster OpenSSL signs with the provider than without it."""
     compiler = Compiler(default_compiler())
     built = build(Target(resolve([implementation])[0], compiler.name))
     module = build_provider(built.path, compiler, built.impl.name, unsafe=True)

@@ -6,7 +6,8 @@
 #include "ctexp.h"
 #include "signer.h"
 
-/* The slot for an RSA object's owner. No program sees the objects of a provider. */
+/* The ex_data slot that OpenSSL reserves for the application. It is free here, because no
+ * application sees the RSA objects inside a provider. */
 #define OWN_DATA 0
 
 typedef struct {
@@ -21,7 +22,7 @@ static int sign_in_openssl(int size, const unsigned char *from, unsigned char *t
     return host.RSA_meth_get_priv_enc(host.RSA_PKCS1_OpenSSL())(size, from, to, rsa, padding);
 }
 
-/* PSS comes here without padding, since the caller has added that. */
+/* Replaces RSA_private_encrypt. PSS arrives as RSA_NO_PADDING, since the caller has padded it. */
 static int sign(int size, const unsigned char *from, unsigned char *to, RSA *rsa, int padding) {
     hooked_key *key = host.RSA_get_ex_data(rsa, OWN_DATA);
     const int key_size = host.RSA_size(rsa);
@@ -67,8 +68,8 @@ bool hook_set_up(void) {
     return method != NULL;
 }
 
-/* The numbers are taken from the parameters, since OpenSSL's BIGNUMs branch on their lengths.
- * Parameters have the host's byte order. */
+/* Returns a signer for the key, or NULL if the key is not supported. It reads the parameters, which
+ * are in the host's byte order, because OpenSSL's BIGNUMs branch on their lengths. */
 static signer *signer_from(const OSSL_PARAM parameters[]) {
     static const char *const names[RSA_NUMBERS] = {
         [RSA_N] = OSSL_PKEY_PARAM_RSA_N,

@@ -4,11 +4,11 @@
 
 #include "host.h"
 
-/* Comes after host_bind, and before the first hook_key. Not for two threads. */
+/* Call this after host_bind, and before the first hook_key. It is not thread-safe. */
 bool hook_set_up(void);
 
-/* `parameters` are those of `rsa`, which has not been used yet. If the key is not supported, it is
- * left to OpenSSL. */
+/* Makes `rsa` sign through signer.h, or leaves it to OpenSSL if the key is not supported.
+ * `parameters` hold the key's numbers. `rsa` must not have been used yet. */
 void hook_key(RSA *rsa, const OSSL_PARAM parameters[]);
 
 #endif

@@ -53,8 +53,9 @@ typedef struct {
 
 extern host_functions host;
 
-/* Fills `host` from the file that holds the core's functions. Returns false if that is not OpenSSL
- * 3 or 4, does not export them all, or is another than in an earlier call. Not for two threads. */
+/* Fills `host` from the file that holds the core's functions. Returns false if that file is not
+ * OpenSSL 3 or 4, does not export them all, or differs from the file of an earlier call. It is not
+ * thread-safe. */
 bool host_bind(const OSSL_DISPATCH *core);
 
 #endif

@@ -1,4 +1,5 @@
-/* Montgomery's ladder has no dummy product, in which a harmless fault would show a key bit. */
+/* The Montgomery ladder is used because it has no dummy product. A fault in a dummy product would
+ * leave the result right, and so reveal a key bit. */
 #include "ladder.h"
 
 #include "lib/mont.h"

@@ -1,4 +1,5 @@
-/* A slow and simple exponentiation, for a second opinion on a key. */
+/* A slow and simple exponentiation. After a wrong signature, it shows whether the key is at
+ * fault. */
 #ifndef CTEXP_PROVIDER_LADDER_H
 #define CTEXP_PROVIDER_LADDER_H
 

@@ -19,11 +19,12 @@
 /* One for each library context that has loaded the provider. */
 typedef struct instance {
     struct instance *next;
-    OSSL_LIB_CTX *child; /* shows the program's other providers, for their digests */
-    OSSL_PROVIDER *inner;
+    OSSL_LIB_CTX *child;  /* gives access to the digests of the program's other providers */
+    OSSL_PROVIDER *inner; /* the default provider */
 } instance;
 
-/* Held only to load and unload. What it guards, but for `instances`, is written once. */
+/* The lock is held only to load and unload. Apart from `instances`, what it guards is written
+ * once. */
 static pthread_mutex_t loading = PTHREAD_MUTEX_INITIALIZER;
 static instance *instances;
 static OSSL_ALGORITHM key_managers[KEY_TYPES + 1], signatures[MOST_ALGORITHMS + 1];
@@ -50,7 +51,7 @@ static int hook_exported(const OSSL_PARAM parameters[], void *key) {
     return 1;
 }
 
-/* It hooks a copy, since generation may already have used the key for a test. */
+/* Generates a key and returns a hooked copy, since OpenSSL may have used the original in a test. */
 static void *generate(void *generation, OSSL_CALLBACK *progress, void *argument) {
     RSA *generated = inner_generate(generation, progress, argument);
     RSA *copy = generated != NULL ? inner_duplicate(generated, OSSL_KEYMGMT_SELECT_ALL) : NULL;
@@ -62,8 +63,10 @@ static void *generate(void *generation, OSSL_CALLBACK *progress, void *argument)
     return copy;
 }
 
-/* Without `dup`, which refuses a hooked key, OpenSSL copies by export and import. Functions that
- * make a key in any other way are left out too, and so are those of later versions. */
+/* Copies the default provider's table of key functions, with our import and generate in it.
+ *
+ * `dup` is left out because it refuses a hooked key, and OpenSSL then copies by export and import.
+ * Also left out are the other functions that make a key, and any that later versions add. */
 static void copy_key_functions(OSSL_DISPATCH *to, const OSSL_DISPATCH *from) {
     for (; from->function_id != 0; from++) {
         OSSL_DISPATCH own = *from;
@@ -173,8 +176,9 @@ static int get_parameters(void *context, OSSL_PARAM parameters[]) {
            (status == NULL || host.OSSL_PARAM_set_int(status, 1));
 }
 
-/* Our context is the default provider's, because its functions get it. In an OpenSSL that we cannot
- * use, the provider offers nothing: to fail would keep later providers from being loaded. */
+/* The provider's context is that of the default provider, because we offer that provider's
+ * functions and they receive it. In an OpenSSL that we cannot use, the provider loads and offers
+ * nothing, since a failure would keep later providers from being loaded. */
 __attribute__((visibility("default"))) int OSSL_provider_init(const OSSL_CORE_HANDLE *handle,
                                                               const OSSL_DISPATCH *core,
                                                               const OSSL_DISPATCH **offered,

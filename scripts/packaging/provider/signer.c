@@ -22,22 +22,23 @@
 
 #define USES_OF_A_FACTOR 32
 
-/* From this length on, a random r is as good as never a multiple of the prime. */
+/* From this length on, the chance that a random r is a multiple of the prime is negligible. */
 #define MIN_PRIME_BITS 128
 
 /* More threads than this on one key still work, but prepare a context for each signature. */
 #define IDLE_WORKERS 256
 
-/* The frames of this file, ladder.c, crt.c and mont.h. The implementation erases its own. */
+/* How much stack to erase: enough for this file, ladder.c, crt.c and mont.h. The implementation
+ * erases its own frames. */
 #define STACK_BYTES ((size_t)24 << 10)
 
-/* All that a signature changes. One thread has it at a time. */
+/* Holds everything that signing changes. Only one thread uses a worker at a time. */
 typedef struct {
     mont_ctx n;
     limb factor[MAX_LIMBS], factor_power[MAX_LIMBS]; /* r and r^(e - 1), in Montgomery form */
     size_t size;
     unsigned uses_left;
-    pid_t process; /* that drew r */
+    pid_t process; /* the one that drew r */
     limb message[MAX_LIMBS], signature[MAX_LIMBS];
     alignas(CACHE_LINE) unsigned char crt[];
 } worker;
@@ -53,7 +54,7 @@ static limb *number(signer *s, size_t which) {
     return s->numbers + which * s->crt.limbs;
 }
 
-/* Its time shows the length, and nothing about the bits below the highest. */
+/* Returns the length of a in bits. Its timing reveals that length, but no lower bit. */
 static size_t bit_length(signer_number a) {
     size_t bits = 8 * a.size;
     while (bits > 0 && (ct_barrier(a.bytes[(bits - 1) / 8] >> ((bits - 1) % 8)) & 1) == 0) {
@@ -76,7 +77,8 @@ static bool is_supported(const signer_number key[], size_t n, size_t e, size_t p
            (key[RSA_N].bytes[0] & key[RSA_E].bytes[0] & 1) == 1;
 }
 
-/* Each secret is cut to its proper length. If that changes it, the check will fail. */
+/* Sets *made to a new signer. Each secret is cut to the length that it should have. If that changes
+ * its value, the key is inconsistent, and the check of its signatures will fail. */
 static int copy_key(signer **made, const signer_number key[]) {
     const size_t n_bits = bit_length(key[RSA_N]), e_bits = bit_length(key[RSA_E]);
     const size_t p_bits = bit_length(key[RSA_P]), q_bits = bit_length(key[RSA_Q]);
@@ -139,7 +141,8 @@ static worker *new_worker(signer *s, const ctexp_impl *impl) {
     return w;
 }
 
-/* Both searches start at the slot of this CPU, whose cache may still hold the worker. */
+/* Takes an idle worker, or makes a new one. Like return_worker, it starts at this CPU's slot,
+ * because the CPU's cache may still hold that worker. */
 static worker *take_worker(signer *s, size_t cpu) {
     for (size_t i = 0; i < IDLE_WORKERS; i++) {
         _Atomic(worker *) *slot = &s->idle[(cpu + i) % IDLE_WORKERS];
@@ -184,7 +187,7 @@ static bool draw_factor(signer *s, worker *w) {
     return true;
 }
 
-/* A child of fork draws a factor of its own. */
+/* Squares the blinding factor, or draws a new one if it is used up or the process has forked. */
 static bool next_factor(signer *s, worker *w) {
     const pid_t process = getpid();
     if (w->uses_left > 0 && w->process == process) {
@@ -212,8 +215,9 @@ static bool blinded_power(worker *w) {
     return true;
 }
 
-/* It uses the public key alone, and not the implementation. Being wrong in one half gives away a
- * prime (Boneh, DeMillo and Lipton), so the signature is a secret until it has passed. */
+/* Says whether signature^e equals the message. It uses only the public key, and does not call the
+ * implementation. A signature that is wrong in one CRT half gives away a prime (Boneh, DeMillo and
+ * Lipton), so the signature is treated as a secret until it has passed. */
 static bool passes_check(signer *s, const worker *w) {
     const mont_ctx *n = &w->n;
     limb encoded[MAX_LIMBS], power[MAX_LIMBS];
@@ -251,8 +255,9 @@ static void release_signature(const signer *s, const worker *w, unsigned char *s
     }
 }
 
-/* The key is to blame for a failed check if the ladder's signature fails too. RSA_check_key would
- * tell that as well, but it branches on the primes. A bad key may fail for only some factors. */
+/* Says whether the key is to blame for a failed check, which it is if the ladder's signature fails
+ * too. The ladder gets the same blinding factor, since a bad key may fail for only some factors.
+ * RSA_check_key is not used, because it branches on the primes. */
 static bool is_bad_key(signer *s, const worker *failed, const unsigned char *block) {
     worker *w = new_worker(s, &ladder);
     if (w == NULL) {

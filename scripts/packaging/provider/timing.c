@@ -1,6 +1,6 @@
-/* timing MODULE_FOLDER BITS: prints four times of a signature, in nanoseconds. They are OpenSSL's
- * and the provider's with a key in steady use, and then theirs with a key that is used once.
- * Each is the least of many turns, so that other work on the machine matters little. */
+/* timing MODULE_FOLDER BITS: prints how long a signature takes, in nanoseconds. The four numbers
+ * are OpenSSL's and the provider's time with a key in steady use, and then both with a key that is
+ * used once. Each is the least of many turns, so that other work on the machine matters little. */
 #include <openssl/err.h>
 #include <openssl/evp.h>
 #include <openssl/provider.h>

@@ -1,4 +1,5 @@
-/* Stands in for the library's amm.c, and asks the CPU: the provider is built once for all CPUs. */
+/* Replaces the library's amm.c. It picks the kernel at run time, because the provider's own code is
+ * built once for all CPUs. */
 #include "lib/amm.h"
 
 #include "../../x86_64/cpu.h"

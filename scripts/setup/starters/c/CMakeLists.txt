@@ -5,6 +5,6 @@ project(ctexp-starter C)
 #   add_subdirectory(.. my-library EXCLUDE_FROM_ALL)
 add_library(montgomery STATIC montgomery.c)
 
-# ctexp adds its headers and the ABI to the target of this name.
+# ctexp adds its headers and the ABI to the target of this name, so keep the name.
 add_library(ctexp-adapter MODULE adapter.c)
 target_link_libraries(ctexp-adapter PRIVATE montgomery)

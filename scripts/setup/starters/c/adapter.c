@@ -31,11 +31,11 @@ static int binary_power(uint64_t *result, const uint64_t *base, const uint64_t *
     return 0;
 }
 
-/* More than binary_power takes. `ctexp eval` reports what lies deeper. */
+/* How much stack to erase. It must cover binary_power: `ctexp eval` reports secrets left deeper. */
 #define STACK_BYTES 24576
 
-/* A proof is about this binary. If your library is to erase by itself, call it without the macro.
- */
+/* The macro erases the stack and registers after the call. To examine whether your library erases
+ * them by itself, call it without the macro. */
 int ctexp_modexp(uint64_t *result, const uint64_t *base, const uint64_t *exponent,
                  size_t exponent_bits, const ctexp_modulus *modulus) {
     return CTEXP_CALL_AND_ERASE(STACK_BYTES, binary_power, result, base, exponent, exponent_bits,

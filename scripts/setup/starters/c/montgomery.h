@@ -7,7 +7,7 @@
 
 #define MAX_LIMBS 256
 
-/* An odd modulus m of n limbs. A number x stands as x R mod m, with R = 2^(64 n). */
+/* An odd modulus m of n limbs. A number x is stored as x R mod m, with R = 2^(64 n). */
 typedef struct {
     const uint64_t *modulus;
     size_t n;

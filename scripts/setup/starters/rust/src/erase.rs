@@ -1,11 +1,11 @@
 //! Erases what the arithmetic leaves in the heap, the stack and the registers.
 //!
-//! A proof is about this binary. If your crate is to erase by itself, delete this file.
+//! To examine whether your crate erases by itself, delete this file and its uses in lib.rs.
 
 use std::alloc::{GlobalAlloc, Layout, System};
 use std::arch::asm;
 
-/// More than the arithmetic takes. `ctexp eval` reports what lies deeper.
+/// How much stack to erase. It must cover the arithmetic: `ctexp eval` reports secrets left deeper.
 const STACK_BYTES: usize = 8192;
 
 struct Erasing;

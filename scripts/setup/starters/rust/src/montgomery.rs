@@ -2,7 +2,7 @@
 
 use std::arch::asm;
 
-/// Returns the limb, of which the optimiser then knows nothing.
+/// Returns the limb unchanged, but hides its value from the optimiser.
 pub fn hidden(mut limb: u64) -> u64 {
     unsafe { asm!("/* {0} */", inout(reg) limb, options(pure, nomem, nostack)) };
     limb
@@ -47,7 +47,7 @@ fn unit(limbs: usize) -> Vec<u64> {
     (0..limbs).map(|i| (i == 0) as u64).collect()
 }
 
-/// An odd modulus m of n limbs. A number x stands as x R mod m, with R = 2^(64 n).
+/// An odd modulus m of n limbs. A number x is stored as x R mod m, with R = 2^(64 n).
 pub struct Montgomery<'a> {
     modulus: &'a [u64],
     negated_inverse: u64,
