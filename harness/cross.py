@@ -12,8 +12,6 @@ from ctexp.harness.machine import MACHINE
 from ctexp.harness.machine.architecture import Architecture
 
 SLOWDOWN = 10  # of qemu-user, on top of the margin in each time limit
-_OS_RELEASE = Path("/etc/os-release")
-_RELEASE_WITH_DYNAMIC_QEMU = re.compile(r'^VERSION_ID="(1[0-2]|2[0-4]\.[0-9]+)"', re.MULTILINE)
 
 
 def is_foreign(machine: Architecture) -> bool:
@@ -51,8 +49,7 @@ def static_qemu(machine: Architecture) -> str | None:
 
 def _qemu_package() -> str:
     """From Debian 13 and Ubuntu 25.04 on, qemu-user is static. Later ones have no other package."""
-    release = _OS_RELEASE.read_text(errors="replace") if _OS_RELEASE.is_file() else ""
-    return "qemu-user-static" if _RELEASE_WITH_DYNAMIC_QEMU.search(release) else "qemu-user"
+    return "qemu-user-static" if host.release_is(r"1[0-2]|2[0-4]\.[0-9]+") else "qemu-user"
 
 
 def _qemu(machine: Architecture) -> str:

@@ -22,10 +22,10 @@ _PACKAGES = {
     "c++filt": "binutils",
     "ldd": "libc-bin",
     "objdump": "binutils",
-    "perf": "linux-perf",
     "cc": "gcc",
     "go": "golang-go",
 }
+_OS_RELEASE = Path("/etc/os-release")
 CPUINFO = Path("/proc/cpuinfo")
 
 
@@ -53,10 +53,22 @@ def cpu_model() -> str:
     return f"{model}, {core.kind} core" if core.is_slow else model
 
 
+def release_is(pattern: str) -> bool:
+    """Says whether the distribution's version, such as 12 or 24.04, matches the pattern."""
+    text = _OS_RELEASE.read_text(errors="replace") if _OS_RELEASE.is_file() else ""
+    return bool(re.search(f'^VERSION_ID="({pattern})"', text, re.MULTILINE))
+
+
+def _package_of(tool: str) -> str:
+    if tool == "perf":  # Ubuntu has linux-perf only from 25.10 on.
+        return "linux-tools-generic" if release_is(r"2[0-4]\.[0-9]+|25\.04") else "linux-perf"
+    return _PACKAGES.get(tool, tool)
+
+
 def require_tool(name: str, package: str | None = None) -> str:
     path = shutil.which(name)
     if path is None:
-        raise NotInstalled(name, package or _PACKAGES.get(name, name))
+        raise NotInstalled(name, package or _package_of(name))
     return str(Path(path).absolute())
 
 

@@ -252,19 +252,22 @@ def test_a_qemu_without_the_suffix_is_taken_only_if_it_is_static(tmp_path, monke
 
 
 @pytest.mark.parametrize(
-    ("release", "package"),
+    ("release", "qemu", "perf"),
     [
-        ("12", "qemu-user-static"),
-        ("24.04", "qemu-user-static"),
-        ("13", "qemu-user"),
-        ("25.10", "qemu-user"),
+        ("12", "qemu-user-static", "linux-perf"),
+        ("24.04", "qemu-user-static", "linux-tools-generic"),
+        ("25.04", "qemu-user", "linux-tools-generic"),
+        ("13", "qemu-user", "linux-perf"),
+        ("25.10", "qemu-user", "linux-perf"),
     ],
 )
-def test_qemus_package_is_that_of_the_release(tmp_path, monkeypatch, release, package):
+def test_packages_are_those_of_the_release(tmp_path, monkeypatch, release, qemu, perf):
     (tmp_path / "os-release").write_text(f'NAME="Any"\nVERSION_ID="{release}"\n')
-    monkeypatch.setattr(cross, "_OS_RELEASE", tmp_path / "os-release")
+    monkeypatch.setattr(host, "_OS_RELEASE", tmp_path / "os-release")
     monkeypatch.setenv("PATH", str(tmp_path))
-    assert cross.missing_packages(AARCH64)[0] == package
+    assert cross.missing_packages(AARCH64)[0] == qemu
+    with pytest.raises(Unavailable, match=f"install {perf}$"):
+        host.require_tool("perf")
 
 
 @pytest.fixture
