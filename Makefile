@@ -11,7 +11,8 @@ ON_X86 = $(filter x86_64,$(shell uname -m))
 TARGETS = $(if $(ON_X86),native$(comma)aarch64,native)
 comma = ,
 
-# What a change here can break. Other libraries' findings vary with their versions.
+# The built-ins that the gate examines. Adapters are left out, since their findings vary with the
+# version of the library.
 OURS = scatter-byte-w5 scatter-word-w5 scatter-dword-w4 masked-scan ladder \
        square-multiply-always half-split square-multiply fastest fastest-batch
 FROM_PAPERS = gueron-alg2 gueron-alg3 two-step-folding window-w1 window-w6 hachez walter \
@@ -25,7 +26,7 @@ KERNELS_x86-64 = masked-scan
 KERNELS_x86-64-adx = fastest-batch fastest-batch-integer fastest-x2 fastest \
                      two-step-folding gueron-alg2 ladder-cm
 KERNELS_x86-64-ifma = fastest-batch fastest-x2 fastest didier
-# $(1) has more options. For the CPU $(2), it leaves out OURS.
+# Proves those for every CPU. $(1) holds more options. For the CPU $(2), OURS are left out.
 prove_kernels = $(foreach cpu,$(KERNEL_CPUS),$(CTEXP) eval \
 	$(filter-out $(if $(filter $(cpu),$(2)),$(OURS)),$(KERNELS_$(cpu))) --target $(cpu) \
 	--engines prove --profile quick --tuning off --out results/kernels/$(cpu) $(1) &&) true
@@ -41,7 +42,7 @@ eval: setup
 papers: setup
 	for paper in gueron hachez didier negre; do $(CTEXP) paper $$paper $(ARGS) || exit; done
 
-# 192 bits is an odd number of limbs.
+# 192 bits is included because it is an odd number of limbs.
 matrix:
 	@scripts/setup.sh matrix
 	$(CTEXP) eval $(OURS) $(FROM_PAPERS) --cc gcc-12,clang-14,clang-19 --opt O0,O1,O2,O3,Os \
@@ -61,15 +62,15 @@ ci: setup
 	$(CTEXP) $(GATE) $(AGAINST_BASELINE) --out results/ci $(ARGS)
 	$(if $(IS_LATER_SHARD),,$(call prove_kernels,--baseline results/baseline.json,$(HOST_CPU)))
 
-# The two halves of `ci`, for the workflow. It gives the first to action.yml.
+# The workflow runs `ci` as two jobs. It passes gate-arguments to action.yml, and runs `kernels`.
 gate-arguments:
 	@echo $(GATE) $(AGAINST_BASELINE)
 
 kernels: setup
 	$(call prove_kernels,--baseline results/baseline.json)
 
-# Status 3 may be only a timing test without a verdict. `ctexp baseline` refuses anything worse,
-# and lists what the new file loses, such as that test's cell.
+# Status 3 is let through, since it may be only a timing test without a verdict. `ctexp baseline`
+# refuses anything worse, and lists what the new file loses, such as that test's cell.
 baseline: setup
 	rm -rf results/ci results/kernels build/baseline
 	$(CTEXP) $(GATE) --out results/ci --budget 4 --seed 1 || [ $$? = 3 ]

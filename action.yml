@@ -48,7 +48,7 @@ runs:
         CTEXP_RUN: ${{ inputs.run }}
       run: bash "$GITHUB_ACTION_PATH/scripts/ci.sh" --step build "$CTEXP_RUN"
 
-    # It is saved now, so that a run that fails keeps it too.
+    # The cache is saved before ctexp runs, so that a failing job keeps it too.
     - if: ${{ steps.restore.outputs.cache-hit != 'true' }}
       uses: actions/cache/save@v5
       with:

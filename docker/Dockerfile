@@ -3,7 +3,7 @@
 ARG BASE=docker.io/library/debian:bookworm-slim
 FROM ${BASE}
 
-# Debian 13 has no Clang 14, and to apt a pattern that matches nothing is no error.
+# '?exact-name(...)' makes apt skip a package that the release lacks, such as Clang 14 in Debian 13.
 # Bochs and the tools of --target aarch64 are for an x86-64 host.
 RUN apt-get update \
     && if [ "$(uname -m)" = x86_64 ]; then \

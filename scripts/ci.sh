@@ -8,7 +8,7 @@
 #
 # The status is ctexp's. It is 2 for bad usage, and 3 if the set-up fails or nothing was examined.
 set -Eeuo pipefail
-trap 'exit 3' ERR # A tool's own status 1 would say that a claim is broken.
+trap 'exit 3' ERR # A tool's own status 1 would look like a broken claim.
 
 checkout=$(realpath "$(dirname "$0")/..")
 sources=(ctexp harness impls leakage scripts LICENSE README.md pyproject.toml requirements.lock)
@@ -24,10 +24,10 @@ fail() {
     exit "$1"
 }
 
-# tell NAME VALUE: for the action's later steps.
+# tell NAME VALUE: sets an output for the action's later steps.
 tell() { echo "$1=$2" >>"${GITHUB_OUTPUT:-/dev/null}"; }
 
-# Quotes group words, as in a shell, but nothing is expanded or run.
+# Splits $1 into `words`. Quotes group words, as in a shell, but nothing is expanded or run.
 split_into_words() {
     # A second command would become arguments of the first one's program, which may ignore them.
     local second=$'(\n|&&|;)[[:space:]]*(ctexp +)?(eval|audit)[[:space:]]'
@@ -67,8 +67,8 @@ digest_of_ctexp() {
         LC_ALL=C sort -z | xargs -0 sha256sum | digest)
 }
 
-# This only chooses an archive. ctexp checks each build in it against the content of its sources
-# and libraries, so a key that misses a change costs time and never gives a stale prover.
+# The key only chooses an archive. ctexp checks each build in it against the content of its sources
+# and libraries, so a key that misses a change costs time but never gives a stale prover.
 cache_key() {
     local toolchain=('gcc*' 'g++*' 'binutils*' 'lib*gcc*' 'libstdc++*' 'libc6*' 'linux-libc*' 'libzy*')
     echo "ctexp-$({
@@ -85,7 +85,7 @@ step_install() {
     mapfile -t groups < <(package_groups | sort -u)
     bash "$checkout/scripts/setup/packages.sh" install "${groups[@]}"
     "$python" -c 'import sys; sys.exit(sys.version_info < (3, 11))' ||
-        fail 3 "It needs Python 3.11 or later. Name one in \$PYTHON."
+        fail 3 "Python 3.11 or later is needed. Name one in \$PYTHON."
     wanted="$(digest_of_ctexp) $("$python" --version)"
     if [ "$(cat "$venv/installed" 2>/dev/null || true)" != "$wanted" ]; then
         echo "Installing ctexp into $venv"
@@ -102,8 +102,9 @@ step_install() {
     tell ctexp "$venv/bin/ctexp"
 }
 
-# An archive is made before the user's code is built, from an empty cache or from other archives.
-# So it holds neither that code nor the key of harness/privacy.py.
+# Builds the prover or the auditor, and archives the build cache. That happens before the user's
+# code is built, and starts from an empty cache or from other such archives. So an archive holds
+# neither the user's code nor the key of harness/privacy.py.
 step_build() {
     local key archive build='from ctexp.leakage.prove.programs import prover as build'
     [ "${words[0]}" = eval ] || build='from ctexp.leakage.audit.auditor import built as build'
@@ -122,7 +123,7 @@ step_build() {
     [ -e "$archive" ] || tar -cf "$archive" -C "$CTEXP_CACHE" .
 }
 
-# It changes when the report is replaced, whatever the clocks say.
+# Prints a stamp that changes when the report is replaced, whatever the clocks say.
 report_stamp() { stat -c '%i %z' -- "$out/summary.md" 2>/dev/null || true; }
 
 step_run() {
@@ -146,7 +147,8 @@ step_run() {
 
 steps=(install build run) words=("$@")
 if [ "${1:-}" = --step ]; then
-    [[ $# = 3 && $2 =~ ^(install|build|run)$ ]] || fail 2 "Give --step a step and one text."
+    [[ $# = 3 && $2 =~ ^(install|build|run)$ ]] || fail 2 \
+        "Usage: ci.sh --step install|build|run 'ARGUMENTS'"
     steps=("$2")
     split_into_words "$3"
 fi

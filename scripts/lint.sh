@@ -1,6 +1,6 @@
 #!/usr/bin/env bash
-# Runs the formatters' checks and the linters on all code, and on the source the type checker and
-# a search for dead code.
+# Checks the format of all code and lints it. Outside tests/, it also checks types and looks for
+# dead code.
 set -euo pipefail
 cd "$(dirname "$0")/.."
 export PATH="$PWD/.venv/bin:$PATH"
@@ -48,7 +48,7 @@ find "${folders[@]}" tests -name '*.c' ! -path 'tests/native/aarch64/*' -print0 
 find impls/lib/ifma impls/lib/madd52 -name '*.c' -print0 | tidy -DCTEXP_KERNEL_IFMA=1
 printf 'impls/lib/amm_umulh.c\0' | tidy -DCTEXP_KERNEL_UMULH=1
 
-# AArch64's headers, where its C library is installed.
+# Files that include AArch64's headers are checked only if its C library is installed.
 if [ -e /usr/aarch64-linux-gnu/include/stdio.h ]; then
     clang-tidy --quiet harness/native/timer_step.c tests/native/aarch64/processor.c -- \
         --target=aarch64-linux-gnu -Wall -Wextra \

@@ -24,7 +24,7 @@ install_packages() {
     if [ "$level" != eval ] || "$comparing"; then groups+=(clang); fi
     [ "$level" = eval ] || groups+=(tests cmake gdb emulator)
     [ "$level" != lint ] || groups+=(linters)
-    scripts/setup/packages.sh install "${groups[@]}" || echo "Going on without them." >&2
+    scripts/setup/packages.sh install "${groups[@]}" || echo "Going on without those packages." >&2
 }
 
 create_environment() {
@@ -46,7 +46,7 @@ create_environment() {
         --constraint requirements.lock --editable "$project"
     echo "Building the prover"
     .venv/bin/python -c 'from ctexp.leakage.prove import programs; programs.prover()' 2>/dev/null ||
-        echo "It does not build here. To see why, run: .venv/bin/ctexp doctor" >&2
+        echo "The prover does not build here. To see why, run: .venv/bin/ctexp doctor" >&2
     echo "$wanted" | tee .venv/ctexp-eval >"$stamp"
 }
 
@@ -64,13 +64,14 @@ from_conda_forge() {
         --override-channels "${@:2}" >/dev/null || echo "Going on without $packages." >&2
 }
 
-# The tests run the newest of these as well as the system's. Without micromamba they skip them.
+# The tests also run against the newest versions of these tools. Without micromamba, those tests are
+# skipped.
 fetch_newest() {
     local platform=linux-aarch64
     [ "$(uname -m)" != x86_64 ] || platform=linux-64
     command -v micromamba >/dev/null || return 0
     from_conda_forge .venv/valgrind --no-deps valgrind
-    # Of binutils only the linker, since the whole package brings a large system root.
+    # Only the linker is taken from binutils, since the whole package brings a large system root.
     from_conda_forge .venv/build-tools cmake "ld_impl_$platform"
     from_conda_forge .venv/openssl-3 --no-deps openssl=3
     from_conda_forge .venv/openssl-4 --no-deps openssl=4

@@ -17,7 +17,7 @@ jobs:
       - uses: actions/checkout@v7
       - run: make lint test-all
 
-  # The baseline and the linters' versions are Debian 12's, so this holds the claims alone.
+  # The baseline and the linters' versions are Debian 12's, so this job checks only the claims.
   debian-13:
     runs-on: ubuntu-latest
     container: debian:trixie
@@ -68,7 +68,7 @@ jobs:
       - uses: actions/checkout@v7
       - run: make kernels
 
-  # The action on the runner itself, where it installs through sudo.
+  # Tries the action directly on the runner, where it must install through sudo.
   ubuntu:
     runs-on: ubuntu-latest
     permissions:
@@ -82,7 +82,7 @@ jobs:
           run: eval ladder --profile quick --engines check,prove,ctgrind,trace
           name: ubuntu
 
-  # The runners' CPUs vary, and shards merge only if they built the same code. So this names a CPU.
+  # The runners' CPUs vary, and shards merge only if they built the same code. Hence --target.
   shards:
     runs-on: ubuntu-latest
     container: debian:bookworm

@@ -1,1 +1,1 @@
-"""`ctexp bundle` and `ctexp reproduce`: a run packed with its sources, and run again."""
+"""`ctexp bundle` packs a run with its sources, and `ctexp reproduce` runs it again."""

@@ -1,4 +1,4 @@
-"""Whether a repeated run gave each cell's answer again."""
+"""Judges whether a repeated run gave each cell's answer again."""
 
 import re
 from collections.abc import Iterator
@@ -14,12 +14,13 @@ from ctexp.scripts.gating.codes import Status
 from ctexp.scripts.gating.gate import describe
 from ctexp.scripts.papers.stored import stored_in
 
-# An interval is for one run's processes, and another run's may lie several per cent away.
+# How far apart two intervals of a speed may lie. An interval covers only one run's processes, and
+# another run's may lie several per cent away.
 SPEED_MARGIN = 0.1
 
 Agreement = Literal["differs", "not run", "undecided", "had no answer", "agrees"]
 
-# Keys of a block that say where and how an answer was got, and not what it is.
+# These keys of a block are not compared: they say where and how an answer was got, not what it is.
 _CIRCUMSTANCES = {"seconds", "features", "file", "offset"}
 # These parts of a block list details that its other keys sum up.
 _DETAILS = re.compile(
@@ -74,15 +75,18 @@ def _exact_differences(old: Cell, new: Cell) -> Iterator[str]:
 
 
 def _claim_differences(old: Cell, new: Cell) -> Iterator[str]:
-    """An accepted timing leak and one that breaks the claim have the same verdict."""
+    """Yields a message if a leak breaks the claim in only one of the runs.
+
+    The verdict cannot show that: an accepted timing leak has the same one as any other.
+    """
     then, now = (any(found.breaks_claim for found in cell.findings) for cell in (old, new))
     if old.verdict == new.verdict and then != now:
-        yield "its leak breaks the claim, and did not" if now else "its leak breaks no claim now"
+        yield "its leak now breaks the claim" if now else "its leak no longer breaks the claim"
 
 
 def _speeds(old: Speed, new: Speed, same_cpu: bool) -> Judged:
     if not (old.speedup and new.speedup and old.speedup.reference == new.speedup.reference):
-        return Judged("undecided", "the runs share no reference, and ticks do not carry over")
+        return Judged("undecided", "the runs have no common reference to compare speeds by")
     before, after = old.speedup.interval, new.speedup.interval
     why = f"{new.speedup.ratio:.2f}× {new.speedup.reference}, was {old.speedup.ratio:.2f}×"
     if max(before[0], after[0]) <= (1 + SPEED_MARGIN) * min(before[1], after[1]):
@@ -94,7 +98,7 @@ def _speeds(old: Speed, new: Speed, same_cpu: bool) -> Judged:
 
 
 def judge(old: Cell, new: Cell | None, same_cpu: bool, absent: str) -> Judged:
-    """`absent` says why the new run may lack a cell."""
+    """Compares a cell with its repetition. `absent` is the reason to give if `new` is None."""
     exact = not old.role.measures_time
     silent = ("skipped", "error") if exact else ("skipped", "error", "inconclusive")
     if old.verdict in silent:
@@ -135,7 +139,10 @@ def _claim(old: str, new: str | None, same_cpu: bool) -> Judged:
 
 
 def compare(old: Results, new: Results | None, absent: str) -> list[Repeated]:
-    """A line for each cell of the first run. A paper's speeds count through its claims."""
+    """Returns an outcome for each cell of the first run, and for each new cell that breaks a claim.
+
+    In a run of `ctexp paper`, the verdicts on the paper's claims are compared in place of speeds.
+    """
     repeated = {cell.coordinates: cell for cell in (new.cells if new else ())}
     claims, now = _paper_verdicts(old), _paper_verdicts(new)
     judged = []
@@ -147,7 +154,7 @@ def compare(old: Results, new: Results | None, absent: str) -> list[Repeated]:
     judged += [(what, _claim(was, now.get(what), same_cpu)) for what, was in claims.items()]
     known = {cell.coordinates for cell in old.cells}
     for cell in (cell for key, cell in repeated.items() if key not in known and cell.breaks_claim):
-        if cell.impl in old.impls:  # A check that was not asked for is a cell only if it fails.
+        if cell.impl in old.impls:  # A check that was not asked for has a cell only if it fails.
             judged.append(
                 (describe(cell.coordinates), Judged("differs", f"{cell.verdict}, which is new"))
             )

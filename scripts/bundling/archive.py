@@ -37,7 +37,7 @@ def stays_inside(name: str) -> bool:
 
 
 def write(file: Path, members: Mapping[str, Member]) -> None:
-    """Without owners and times, so that one run always gives the same bytes."""
+    """Writes the archive without owners and times, so that one run always gives the same bytes."""
     plain = io.BytesIO()
     with tarfile.open(fileobj=plain, mode="w") as tar:
         for name, member in members.items():
@@ -51,7 +51,7 @@ def write(file: Path, members: Mapping[str, Member]) -> None:
 def _members(file: Path, tar: tarfile.TarFile) -> dict[str, Member]:
     members, size = {}, 0
     for count, entry in enumerate(tar, 1):
-        size += entry.size  # A sparse file is larger than what it takes here.
+        size += entry.size  # A sparse file unpacks to more than it takes in the archive.
         require_within_limits(file, count, size)
         require_at_most(file, entry.name.count("/"), MAX_DEPTH, "folders in a path")
         if not stays_inside(entry.name):
@@ -59,7 +59,7 @@ def _members(file: Path, tar: tarfile.TarFile) -> dict[str, Member]:
         if entry.isdir():
             continue
         if not entry.isreg() or entry.size < 0 or (content := tar.extractfile(entry)) is None:
-            raise InputError(f"{file} is refused: {entry.name} is a link, or no plain file.")
+            raise InputError(f"{file} is refused: {entry.name} is a link or a special file.")
         members[str(PurePosixPath(entry.name))] = Member(content.read(), bool(entry.mode & 0o100))
     for name in members:
         if any(str(folder) in members for folder in PurePosixPath(name).parents) or name == ".":
@@ -68,7 +68,7 @@ def _members(file: Path, tar: tarfile.TarFile) -> dict[str, Member]:
 
 
 def is_bundle(file: Path) -> bool:
-    """Every bundle begins with its index."""
+    """Says whether the file looks like a bundle, whose first member is always its index."""
     with contextlib.suppress(*_DAMAGED), gzip.open(file) as stream:
         return stream.read(len(INDEX) + 1) == f"{INDEX}\0".encode()
     return False
@@ -78,7 +78,8 @@ def read(file: Path) -> dict[str, Member]:
     require_file(file, MAX_BYTES)
     try:
         with gzip.open(file) as stream:
-            require_within_limits(file, 0, stream.seek(MAX_BYTES + 1))  # It keeps nothing.
+            # Seeking measures the unpacked size without holding the data in memory.
+            require_within_limits(file, 0, stream.seek(MAX_BYTES + 1))
             stream.seek(0)
             with tarfile.open(fileobj=stream, mode="r:") as tar:
                 return _members(file, tar)
@@ -87,7 +88,7 @@ def read(file: Path) -> dict[str, Member]:
 
 
 def unpack(members: Mapping[str, Member], folder: Path) -> None:
-    """It follows no link that is already there, and replaces no file that differs."""
+    """Writes the members into the folder. It follows no link, and replaces no file that differs."""
     folder = folder.parent.resolve() / folder.name
     for name, member in members.items():
         path = folder / name

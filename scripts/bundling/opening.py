@@ -23,7 +23,7 @@ from ctexp.scripts.bundling.contents import BUILT_INS, FILES, FORMAT, INDEX, RUN
 from ctexp.scripts.running import catalogue
 
 _PROJECT_FILE = re.compile(rf"{FILES}/.*(\.toml|/go\.mod|/CMakeLists\.txt|/Makefile)")
-# Options whose path is only read.
+# Options of compilers and build tools that only read the path which they name.
 _READS = re.compile(
     r"-[IL]|-i(system|quote|nclude|dirafter)|--sysroot|-rpath|-DCMAKE_\w+_(COMPILER|PATH)\b"
     r"|(CC|CXX)="
@@ -42,12 +42,12 @@ def _index(file: Path, members: Mapping[str, Member]) -> Index:
         raise InputError(f"{file} has format {index.format}, newer than {FORMAT}: upgrade ctexp.")
     found = {n: hashlib.sha256(each.data).hexdigest() for n, each in members.items() if n != INDEX}
     if odd := sorted(found.items() ^ index.sha256.items()):
-        raise InputError(f"{file} was altered: {odd[0][0]} is not as its {INDEX} lists it.")
+        raise InputError(f"{file} was altered: {odd[0][0]} does not match its {INDEX}.")
     return index
 
 
 def _relocated(members: Mapping[str, Member], index: Index, folder: Path) -> dict[str, Member]:
-    """Absolute paths in manifests and project files follow the files that they name."""
+    """Returns the members, with absolute paths in manifests and project files moved to `folder`."""
     below = (PurePosixPath(name).parts for name in members if name.startswith(f"{FILES}/"))
     tops = {
         str(PurePosixPath(index.origin, parts[1])): folder / FILES / parts[1] for parts in below
@@ -68,7 +68,7 @@ def _relocated(members: Mapping[str, Member], index: Index, folder: Path) -> dic
 
 
 def _named_paths(words: Sequence[str]) -> Iterator[str]:
-    """All that a tool might write to, as in `-o x`, `-MFx` and `-Wl,-Map=x`."""
+    """Yields each path that a tool might write to, as in `-o x`, `-MFx` and `-Wl,-Map=x`."""
     previous = ""
     for piece in (piece for word in words for piece in word.split(",")):
         if not (_READS.match(piece) or (_READS.fullmatch(previous) and piece[:1] != "-")):
@@ -100,7 +100,10 @@ class Opened:
         return str(self.folder / member)
 
     def _implementation(self, argument: str) -> str:
-        """A built-in comes from this ctexp if it has one of that name."""
+        """Returns the argument that names the same implementation on this machine.
+
+        A built-in comes from this ctexp if it has one of that name, and otherwise from the bundle.
+        """
         if "/" in argument or argument.startswith("."):
             path = Path(self._place(argument))
             impls = manifest.load(path) if path.exists() else []
@@ -116,7 +119,10 @@ class Opened:
         return str(path)
 
     def options(self) -> Options | None:
-        """Raises InputError if an option or a manifest leads out of the bundle."""
+        """Returns the run's options, with their paths moved into the unpacked bundle.
+
+        Raises InputError if an option or a manifest leads out of the bundle.
+        """
         if (chosen := self.results.run.options) is None:
             return None
         changes = {
@@ -131,7 +137,7 @@ class Opened:
 
 
 def open_bundle(file: Path, out: Path) -> Opened:
-    """Unpacks it into a folder of `out`, and runs nothing."""
+    """Unpacks the bundle into `out`/bundle, and runs nothing."""
     members, folder = archive.read(file), out.resolve() / "bundle"
     index = _index(file, members)
     archive.unpack(_relocated(members, index, folder), folder)
@@ -139,7 +145,7 @@ def open_bundle(file: Path, out: Path) -> Opened:
 
 
 def refusal(file: Path) -> str | None:
-    """Why `ctexp reproduce` would not run it, so that its author learns that first."""
+    """Returns why `ctexp reproduce` would refuse the bundle, or None, so its author can be told."""
     with tempfile.TemporaryDirectory() as scratch:
         try:
             open_bundle(file, Path(scratch)).options()

@@ -1,4 +1,4 @@
-"""`ctexp bundle`."""
+"""`ctexp bundle`, which packs a run with the files that it read."""
 
 import hashlib
 import os
@@ -45,7 +45,10 @@ def _require_repeatable(run: Path, results: Results) -> None:
 
 
 def _origin(files: list[Path], chosen: Choices) -> Path:
-    """The folder above all. An implementation is named after its folder, so that is below it."""
+    """Returns the deepest folder that contains all the files and every path in the options.
+
+    It lies above an implementation's own folder, since the implementation is named after that.
+    """
     named = [*chosen.impls, *chosen.vectors, chosen.reference, chosen.baseline]
     paths = [*files, *(Path(each) for each in named if each and Path(each).is_absolute())]
     return Path(os.path.commonpath([path.parent for path in paths] or [Path("/")]))
@@ -75,11 +78,11 @@ def pack(run: Path, out: Path, allow_changed: bool) -> Index:
     chosen, read = results.run.options or Choices(), results.run.inputs or Inputs()
     files = [file for file in map(Path, read.files) if file.is_file()]
     if out.resolve() in map(Path.resolve, files):
-        raise InputError(f"--out names {out}, which this run has read.")
+        raise InputError(f"--out names {out}, which is an input of the run. Choose another --out.")
     if (changed := list(_changed(results, chosen, read))) and not allow_changed:
         raise InputError(
-            f"Changed since the run: {', '.join(changed)}. Restore that or evaluate again."
-            " --allow-changed packs what is there now, and the bundle then says so."
+            f"Changed since the run: {', '.join(changed)}. Undo the changes, or run ctexp eval"
+            " again. With --allow-changed, the bundle takes the files as they are now, and says so."
         )
 
     origin = _origin(files, chosen)

@@ -1,4 +1,4 @@
-"""`ctexp reproduce`, from an opened bundle to what is said of the new run."""
+"""`ctexp reproduce`, which repeats the run of an opened bundle and reports what differs."""
 
 import contextlib
 import shlex
@@ -70,7 +70,7 @@ def _repeat(old: Results, chosen: Options | None, out: Path) -> Results:
         raise InputError("The bundle's run records no options.")
     if old.run.shards and len(old.run.shards) == 1 and old.run.shard_count:
         chosen = chosen.but(shard=f"{old.run.shards[0]}/{old.run.shard_count}")
-    # With fewer compilers, a shard would have other cells, so only a whole run goes without some.
+    # Leave out missing compilers. A shard cannot do that, since it would then get other cells.
     elif present := [name for name in chosen.cc or () if shutil.which(name)]:
         chosen = chosen.but(cc=present)
     # An earlier release, or a shard that knew of no failure, may have timed a build that fails.
@@ -81,7 +81,10 @@ def _repeat(old: Results, chosen: Options | None, out: Path) -> Results:
 
 def reproduce(bundle: Opened, chosen: Options | None, out: Path) -> Reproduction:
     old, out = bundle.results, out.absolute()
-    notes = [f"Before it was packed, this had changed: {name}." for name in bundle.index.changed]
+    notes = [
+        f"Between the run and its packing, this had changed: {name}."
+        for name in bundle.index.changed
+    ]
     notes += bundle.index.lacks
     lacked = [name for name in (chosen and chosen.cc) or () if not shutil.which(name)]
     notes += [f"The compiler {name} is missing." for name in lacked]

@@ -1,4 +1,4 @@
-"""What differs between two runs although their options are the same."""
+"""Lists the differences in host and software between two runs with the same options."""
 
 from collections import defaultdict
 from collections.abc import Iterator
@@ -28,7 +28,10 @@ def of_hosts(old: Host, new: Host) -> Iterator[str]:
 
 
 def _without_own_parts(then: BuildInfo, now: BuildInfo) -> list[BuildInfo]:
-    """What a project builds from its own sources is another file in every folder."""
+    """Returns both builds without the libraries that the project built from its own sources.
+
+    Those differ whenever they are built in another folder, so comparing them says nothing.
+    """
     own = {it.label for it in now.libraries or () if Path(it.path).is_relative_to(cache.folder())}
     kept = ([it for it in info.libraries or () if it.label not in own] for info in (then, now))
     return [info.model_copy(update={"libraries": next(kept)}) for info in (then, now)]
@@ -41,9 +44,8 @@ def _of_builds(old: Results, new: Results) -> Iterator[str]:
         then, now = cell.build, repeated.get(cell.coordinates)
         if then and then.sha256 and now and now.sha256:
             texts = libraries.differences(*_without_own_parts(then, now))
-            texts += [f"the kernel is {now.kernel}, not {then.kernel}"] * (
-                then.kernel != now.kernel
-            )
+            if then.kernel != now.kernel:
+                texts.append(f"the kernel is {now.kernel}, not {then.kernel}")
             for text in texts:
                 changed[text][cell.impl] = None
     yield from (f"For {', '.join(impls)}, {text}." for text, impls in changed.items())
@@ -54,7 +56,8 @@ def of_software(old: Results, new: Results, bundle: Path) -> Iterator[str]:
         yield f"ctexp is {new.run.version}, was {old.run.version}."
     yield from _of_builds(old, new)
     both = ((name, info, new.impls[name]) for name, info in old.impls.items() if name in new.impls)
-    # A user's digest also covers headers that were never read, and so are not in the bundle.
+    # Only built-ins are compared. The digest of a user's sources also covers headers that were
+    # never read, and so are not in the bundle.
     built_in = (each for each in both if is_built_in(each[1].source or ""))
     if names := [name for name, then, now in built_in if then.sources_sha256 != now.sources_sha256]:
         yield f"This ctexp has other sources for {', '.join(names)}."

@@ -1,4 +1,4 @@
-"""`ctexp paper NAME`."""
+"""Runs `ctexp paper NAME`."""
 
 from functools import partial
 from pathlib import Path

@@ -1,4 +1,4 @@
-"""Didier et al.: their timings on a CPU with IFMA, and elsewhere what can be had without one."""
+"""Didier et al.'s tables for a CPU without IFMA, and the choice of tables for this CPU."""
 
 import dataclasses
 import functools
@@ -38,7 +38,7 @@ class CountedKernel:
     name: str
     impl: str
     kernel: str
-    formula: Callable[[int], Sequence[float]]  # from t52, in the order of _ROWS
+    formula: Callable[[int], Sequence[float]]  # from the digits to the counts, in _ROWS' order
 
 
 def _schoolbook(multiplications: Callable[[int], int]) -> Callable[[int], Sequence[float]]:
@@ -109,7 +109,11 @@ _COUNTS = (
 
 
 def _gain_rows(each: printed.Printed, classic: str, truncated: str) -> printed.Printed:
-    """Table 9's row without truncation multiplies by CIOS, which is one product in five or six."""
+    """Returns the published rows without and with truncation, under the names of our builds.
+
+    Table 9 has no classic row, so its CIOS row stands in. CIOS does only the multiplications, which
+    are one product in five or six.
+    """
     before = each.rows.get(CLASSIC) or each.rows[CIOS]
     return dataclasses.replace(each, rows={classic: before, truncated: each.rows[TRUNCATED]})
 

@@ -45,7 +45,7 @@ class Printed:
     sizes: Sequence[int]
     rows: Mapping[str, Sequence[float | None]]
     batch: int = 8
-    cycles: int = 1  # in a unit of the figures
+    cycles: int = 1  # how many cycles one unit of the figures is
 
     def at(self, bits: int) -> dict[str, float]:
         column = {impl: row[self.sizes.index(bits)] for impl, row in self.rows.items()}

@@ -31,7 +31,8 @@ from ctexp.scripts.papers.stored import Criterion, PaperClaim, PaperTable
 _OTHER_CODE = "The code is ours and the CPU may not be theirs; either can move the balance."
 _BASELINES = "The libraries may be newer than theirs, and suit this CPU better."
 _NEGLIGIBLE = 0.01
-# OpenSSL's pair over two single calls is about 0.4 with IFMA, as in the paper, and 1 without.
+# BN_mod_exp_mont_consttime_x2, "the pair", takes about 0.4 of the time of two single calls if it
+# uses IFMA, as in the paper, and the same time if it does not.
 _VECTORISED = Criterion(high=0.65)
 
 
@@ -53,8 +54,11 @@ def _speedups(
 def _over_the_pair(
     statement: str, impl: str, wanted: Iterable[tuple[Sheet, float]], measured: Measurements
 ) -> PaperClaim:
-    """The paper's rival is OpenSSL's IFMA code, which 3.0 has at 1024 bits only. At other sizes its
-    pair is two ordinary calls, and a gain over those decides nothing."""
+    """Returns a claim of a gain over OpenSSL's pair, undecided wherever the pair uses no IFMA.
+
+    The paper compares with OpenSSL's IFMA code, which 3.0 has at 1024 bits only. At other sizes the
+    pair is two ordinary calls, and a gain over those says nothing about the claim.
+    """
     found = []
     for sheet, factor in wanted:
         each = sheet.compare(impl, OPENSSL_X2, _times_faster(factor))
@@ -101,7 +105,7 @@ def table_6(measured: Measurements) -> PaperTable:
         "The batch is 5 to 9 times faster than GMP.",
         f"the paper's faster row over {MPN}",
         (sheet.compare(better(sheet), MPN, _times_faster(5)) for sheet in products + squares),
-        "Our sizes are whole limbs, which spares GMP one limb of each of the paper's.",
+        "Our sizes are whole limbs, so GMP's numbers are one limb shorter than in the paper.",
     )
     claims = [
         gmp,

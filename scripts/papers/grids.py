@@ -47,7 +47,10 @@ def _quoted(source: Source, quoted: Quoted | None) -> str:
 
 
 def figures(table: PaperTable, results: Results, described: bool = True) -> Table:
-    """`described` adds what each implementation is, for which a terminal has no room."""
+    """Returns the table of published and measured figures.
+
+    `described` adds a column that says what each implementation is. A terminal has no room for it.
+    """
     has_means = any(row.ticks_min_of_5 for panel in table.panels for row in panel.rows)
     headings = [(source.name, f"{source.unit} (ratio)") for source in table.sources]
     headings += [("ours", table.unit), *[("min of 5 means", table.unit)] * has_means]
@@ -82,7 +85,7 @@ def outcomes(claim: PaperClaim) -> Table:
 
 
 def failures(replication: Replication) -> list[Item]:
-    """Each claim that fails in a case that the paper made it for, the widest miss first."""
+    """Returns an item for each claim that fails in a case of the paper's, the widest miss first."""
     found = []
     for table in replication.tables:
         for claim in table.claims:

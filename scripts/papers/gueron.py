@@ -85,7 +85,10 @@ _CHEAP_TABLES = (
 
 
 def twin_gap(measured: Measurements) -> float:
-    """The largest difference between twins. It can exceed what their intervals allow."""
+    """Returns the largest relative difference in time between two builds of one algorithm.
+
+    It can exceed what their intervals allow, so it serves as the run's own error.
+    """
     gaps = [
         abs(measured.ticks(impl, bits)[0] / measured.ticks(twin, bits)[0] - 1)
         for impl, twin in TWINS.items()
@@ -114,12 +117,13 @@ def _sheets(
 
 
 def products(bits: int, w: int) -> tuple[int, int]:
-    """The squarings and multiplications of Algorithm 7, the two conversions included."""
+    """Returns the squarings and multiplications of Algorithm 7, with the two conversions."""
     k, pairs = (bits - 1) // w, 2 ** (w - 1) - 1
     return pairs + k * w, pairs + k + 2
 
 
 def _arithmetic(measured: Measurements, bits: int, w: int, impl: str = DWORDS) -> Estimate:
+    """Returns the ticks that Algorithm 7's products alone would take with `impl`'s kernels."""
     squarings, multiplications = products(bits, w)
     mul, sqr = (measured.ticks(impl, bits, kernel) for kernel in KERNELS)
     return squarings * sqr + multiplications * mul
@@ -269,7 +273,7 @@ def window_sweep(measured: Measurements) -> PaperTable:
     wins = claim("w=4 is the best window.", "w=4 over the best other", outcomes, _CHEAP_TABLES)
     note = (
         "Each window scatters its table in the widest pieces that keep to the cache lines. The "
-        "paper has no such table, and claims w=4 for 512 bits only; 1024 bits ask the same."
+        "paper has no such table, and claims w=4 for 512 bits only. We ask the same at 1024 bits."
     )
     return table("Window sweep: w from 1 to 6", note, sheets, [wins])
 

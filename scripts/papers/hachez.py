@@ -47,7 +47,7 @@ class Model:
     multiply_zero: int  # by an extra word, which is nearly always zero
 
     def increase(self, words: int, extra: int) -> float:
-        """Per cent more time for a multiplication with `extra` words and no final subtraction."""
+        """Returns by how many per cent `extra` words in place of the subtraction slow a product."""
         step = 2 * (self.add + self.multiply) * words + self.add + 2 * self.multiply
         standard = (step + self.add) * words
         longer = (step + 2 * (self.add + self.multiply_zero) * extra) * (words + extra)

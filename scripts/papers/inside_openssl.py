@@ -1,4 +1,4 @@
-"""An implementation inside OpenSSL: RSA signatures by EVP_PKEY_sign, with the provider loaded."""
+"""Prepares to time an implementation inside OpenSSL, as RSA signatures through the provider."""
 
 import contextlib
 from dataclasses import replace
@@ -33,13 +33,16 @@ default_properties = ?provider=ctexp
 
 
 def question_for(inner: Build, bits: int, seed: int) -> Question:
-    """The key's primes have `bits` bits."""
+    """Returns the question that times signatures with a key whose primes have `bits` bits."""
     impl = replace(inner.impl, name=inside(inner.impl.name))
     return Question(replace(inner.target, impl=impl), "bench", 2 * bits, None, seed)
 
 
 def signer(stack: contextlib.ExitStack, question: Question, inner: Build) -> tuple[Build, Workload]:
-    """Returns what bench can time until `stack` is closed, once its signatures are found right."""
+    """Checks the provider's signatures, and returns a build and a workload for bench to time.
+
+    They are valid until `stack` is closed.
+    """
     provider = build_provider(inner.path, inner.target.compiler, inner.impl.name, unsafe=True)
     configuration = cached_text("openssl.cnf", _CONFIGURATION, lambda: _CONFIGURATION)
     variables = {"OPENSSL_CONF": str(configuration), "OPENSSL_MODULES": str(provider.parent)}

@@ -1,4 +1,4 @@
-"""From measurements and published figures to ratios and verdicts."""
+"""Turns measurements and published figures into ratios and verdicts."""
 
 import math
 from collections.abc import Callable, Iterable, Mapping, Sequence
@@ -41,7 +41,10 @@ def summarise(estimate: Estimate) -> Ratio | None:
 
 
 def judge(ratio: Ratio | None, criterion: Criterion, margin: float = 0) -> ClaimVerdict:
-    """Decides only if the whole interval is inside the criterion's range, or all of it outside."""
+    """Returns a verdict, which is undecided unless the interval lies wholly inside or outside.
+
+    The interval is first widened by the share `margin`, and then compared with the criterion.
+    """
     if ratio is None:
         return "unmeasured"
     low, high = ratio.interval[0] * (1 - margin), ratio.interval[1] * (1 + margin)
@@ -95,7 +98,10 @@ def evidence(sentence: str, *estimates: Estimate) -> str | None:
 
 @dataclass(frozen=True)
 class Sheet:
-    """A panel in the making. Every mapping is by implementation."""
+    """The figures of one panel of a table, before they become a stored Panel.
+
+    Every mapping has implementations' names as its keys.
+    """
 
     title: str
     bits: int
@@ -110,7 +116,7 @@ class Sheet:
     def compare(
         self, impl: str, other: str, criterion: Criterion, evidence: str | None = None
     ) -> ClaimOutcome:
-        """Holds the cost of `impl` over that of `other` to the criterion."""
+        """Judges the cost of `impl` divided by that of `other` against the criterion."""
         ratios = (
             _quoted_ratio(*column, impl, other) for column in self.quoted if column[0].published
         )
@@ -148,7 +154,7 @@ class Sheet:
 
 @dataclass(frozen=True)
 class Versus:
-    """The cost of `impl` over that of `other` in each sheet, which most claims are about."""
+    """The usual kind of claim: in each sheet, `impl`'s cost over `other`'s meets the criterion."""
 
     impl: str
     other: str

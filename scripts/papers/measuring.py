@@ -32,7 +32,7 @@ from ctexp.scripts.running.progress import Progress
 from ctexp.scripts.running.request import Request, make_targets
 
 _Task = TypeVar("_Task")
-_LONGER = 3  # than `eval` interleaves, because the claims are about a few per cent
+_LONGER = 3  # times as long as `eval` measures, because the claims are about a few per cent
 _MEAN_SECONDS = 2.0  # in the profile `paper`, for a paper that gives no counts
 
 
@@ -43,10 +43,10 @@ def effort_for(paper: Paper, profile: str) -> Effort:
 
 
 def average_operands(bits: int, seed: int, lanes: int) -> Operands:
-    """Random operands with half of each exponent's bits set.
+    """Returns random operands with half of each exponent's bits set.
 
-    The papers give averages, and the weight of one random exponent would move the algorithms that
-    depend on it by more than the intervals show.
+    The papers give averages. With one random exponent, the time of an algorithm that depends on the
+    number of set bits could be off by more than the intervals show.
     """
     rng = seeded("paper", seed)
     exponents = [
@@ -101,7 +101,10 @@ class Experiment:
             self._time_signatures({job: it for job, it in signing.items() if job.bits == bits})
 
     def results(self, command: str) -> Results:
-        """Only the whole command repeats a measurement, with its input and its neighbours."""
+        """Returns the run's results, with `command` as the way to repeat each measurement.
+
+        No narrower command would have the same input, or interleave the same implementations.
+        """
         results = self._evaluation.results(command)
         results.cells += [*self._counts, *(answer.cell for answer in self._signatures)]
         known = catalogue.built_in()
@@ -136,7 +139,10 @@ class Experiment:
         return make_cell(question, built.info, "pass", reason, Counted(word_multiplications=count))
 
     def _emulate(self, asked: Sequence[PaperJob]) -> Cell:
-        """These builds do not run on this CPU, so the emulator checks their results itself."""
+        """Counts the instructions of one IFMA build's kernels under the emulator.
+
+        This CPU cannot run the build, so the emulator also checks its results.
+        """
         [target] = make_targets([catalogue.built_in()[asked[0].impl]])
         question = Question(target, "count", asked[0].bits, None, self._seed)
         kernels = [job.kernel or "" for job in asked]

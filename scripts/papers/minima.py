@@ -66,7 +66,10 @@ def _fastest(entry: Entry, index: int, effort: MinimaEffort) -> tuple[int, int, 
 
 
 def mean_of(minima: Sequence[float]) -> Estimate:
-    """The mean, and then that of each resample of the inputs. Every row gets the same picks."""
+    """Returns the mean, followed by the means of bootstrap resamples of the inputs.
+
+    Every row is resampled in the same way, so that a ratio of two rows compares the same inputs.
+    """
     values = np.array(minima)
     picks = np.random.default_rng(0).integers(len(values), size=(_RESAMPLES, len(values)))
     return np.append(values.mean(), values[picks].mean(axis=1))
@@ -86,7 +89,7 @@ def _summarise(entry: Entry, rows: Sequence[tuple[int, int, int]]) -> tuple[Answ
 def race(
     entries: Sequence[Entry], effort: MinimaEffort, on_input: Callable[[], None]
 ) -> list[tuple[Answer, Estimate | None]]:
-    """All rows take an input before any takes the next, so a slow spell is shared."""
+    """Times each entry. All get one input before any gets the next, so a slow spell hits all."""
     rows: list[list[tuple[int, int, int]]] = [[] for _ in entries]
     failed: dict[int, Answer] = {}
     for index in range(effort.inputs):

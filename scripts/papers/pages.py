@@ -64,7 +64,7 @@ def render(results: Results, replication: Replication) -> dict[str, str]:
 
 
 def show(results: Results, paper: Replication, folder: Path) -> None:
-    """What needs attention is last here, where a long report leaves the reader."""
+    """Prints the report. What needs attention comes last, where it is still on the screen."""
     out = console()
     say(paper.citation, wording.headline(paper), style="bold")
     for part in [*_opening(results, paper), Paragraph([wording.reading(paper)])]:

@@ -18,7 +18,7 @@ class PaperJob(NamedTuple):
 
 
 def inside(impl: str) -> str:
-    """The name under which its signatures inside OpenSSL are measured."""
+    """Returns the name under which an implementation's signatures inside OpenSSL are measured."""
     return f"{impl}-in-openssl"
 
 
@@ -30,7 +30,7 @@ def jobs(
 
 @dataclass
 class Measurements:
-    """Holds only what passed `check` and was then measured."""
+    """The measurements of a run. A build that did not pass `check` has none."""
 
     timed: dict[PaperJob, Estimate] = field(default_factory=dict)
     means: dict[PaperJob, float] = field(default_factory=dict)  # by Gueron's method
@@ -51,7 +51,7 @@ class Measurements:
         quoted: Sequence[tuple[Source, Mapping[str, float]]] = (),
         kernel: str | None = None,
     ) -> Sheet:
-        """The ticks of the implementations in `labels`, beside the quoted figures."""
+        """Returns the ticks of the implementations in `labels`, beside the quoted figures."""
         title = f"{kernel}, {bits} bits" if kernel else f"{bits} bits"
         ours = {impl: self.ticks(impl, bits, kernel) for impl in labels}
         asked = jobs(labels, [bits], [kernel])

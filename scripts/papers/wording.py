@@ -56,12 +56,12 @@ def headline(replication: Replication) -> str:
 
 
 def versions(results: Results) -> dict[str, str]:
-    """The libraries that each implementation ran, if it ran any."""
+    """Returns the versions of the libraries that each implementation ran, if it ran any."""
     return {c.impl: found for c in results.cells if c.build and (found := versions_in(c.build))}
 
 
 def remarks(results: Results, replication: Replication) -> Iterator[str]:
-    """What a reader of the opening must know besides the verdicts."""
+    """Yields what the report's opening says besides the verdicts."""
     if ours := replication.tally(extension=True):
         yield (
             f"We added {counted(ours.total(), 'case')} for which the paper makes no claim. Each is"
@@ -76,7 +76,7 @@ def versioned(impl: str, versions: Mapping[str, str]) -> str:
 
 
 def problems(results: Results) -> list[str]:
-    """A line for each cell that left a row without its figure."""
+    """Returns a line for each cell that did not pass, and so left a row without its figure."""
     return [
         f"{cell.impl}, {cell.engine} at {cell.bits} bits: {cell.verdict}. {cell.reason}"
         for cell in results.cells
@@ -101,7 +101,7 @@ def anchor(table: PaperTable, claim: PaperClaim) -> str:
 
 
 def miss(outcome: ClaimOutcome) -> float:
-    """How far our ratio lies outside the criterion, as a share of the nearer end."""
+    """Returns how far our ratio lies outside the criterion, as a share of the nearer end."""
     if outcome.ratio is None:
         return 0
     value, low, high = outcome.ratio.value, outcome.criterion.low, outcome.criterion.high
@@ -119,7 +119,7 @@ def _in_words(ratio: float, unit: str) -> str:
 
 
 def describe_miss(table: PaperTable, claim: PaperClaim, failed: Sequence[ClaimOutcome]) -> str:
-    """Tells of the widest miss among the cases that failed."""
+    """Returns a sentence on the widest miss among the cases that failed."""
     worst = max(failed, key=miss)
     assert worst.ratio is not None
     case = f"{'At worst, for' if len(failed) > 1 else 'For'} {worst.case}"
@@ -130,7 +130,7 @@ def describe_miss(table: PaperTable, claim: PaperClaim, failed: Sequence[ClaimOu
 
 
 def causes(claim: PaperClaim) -> Iterator[tuple[str, str]]:
-    """Why a claim does not hold: what was measured, and apart from it what was not."""
+    """Yields the labelled notes on a claim that does not hold: measurements, then a conjecture."""
     for outcome in claim.outcomes:
         if outcome.evidence and outcome.verdict != "holds":
             yield f"Measured ({outcome.case})", outcome.evidence

@@ -36,7 +36,7 @@ Problem = tuple[Status, str]
 
 
 def _briefly(reasons: Mapping[str, object]) -> dict[str, str]:
-    """The first line of each that is a text, without the project's path."""
+    """Returns the first line of each reason that is a string, without the project's path."""
     texts = {name: why for name, why in reasons.items() if isinstance(why, str)}
     return {name: why.replace(f"{ROOT}/", "").splitlines()[0] for name, why in texts.items()}
 
@@ -86,12 +86,15 @@ def main(
     names: Annotated[list[str] | None, typer.Argument(help="Default: all libraries.")] = None,
     bits: Annotated[str, typer.Option(help="Modulus sizes of the exponentiations.")] = SIZES,
     seed: int = 1,
-    out: Annotated[Path, typer.Option(help="For every cell.")] = Path("results/survey"),
+    out: Annotated[Path, typer.Option(help="The folder for the runs.")] = Path("results/survey"),
     table: Annotated[
         str | None, typer.Option(help=f"Renew only this one: {' or '.join(TABLES)}.")
     ] = None,
 ) -> None:
-    """Only whole tables go beside OUT, where they replace the committed ones."""
+    """Surveys the libraries, and writes libraries.md and libraries.json.
+
+    Complete tables go beside --out, where they replace the committed ones. Partial ones go into it.
+    """
     tables = [choose("--table", table, TABLES)] if table else TABLES
     subjects = [each for each in SUBJECTS if "exponentiation" in tables]
     rsa_subjects = [each for each in RSA_SUBJECTS if "rsa" in tables]
@@ -99,7 +102,9 @@ def main(
     chosen = [choose("The survey", name, known) for name in names or known]
     sizes = Options.read(bits=bits).bits or []
     if sizes[0] <= SHORT_EXPONENT:
-        raise InputError(f"--bits must be above the short exponent's {SHORT_EXPONENT}.")
+        raise InputError(
+            f"--bits must be above {SHORT_EXPONENT}, the length of the short exponent."
+        )
     subjects = [each for each in subjects if each.impl in chosen]
     rsa_subjects = [each for each in rsa_subjects if each.name in chosen]
 

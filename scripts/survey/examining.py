@@ -17,12 +17,16 @@ from ctexp.scripts.survey.findings import Scope, scope_of, sightings
 
 SHORT_EXPONENT = 256
 _PROVER, _FOLLOWER, _COMPARER = "prove", "ctgrind", "trace"
-_ROUNDS = 3  # the smallest tests, the larger ones, and confirming what those have found
+# Rounds of tests: at the smallest size, at the larger ones, and to confirm what those have found.
+_ROUNDS = 3
 
 
 @dataclass(frozen=True)
 class _Brief(Request):
-    """Checks every size as briefly as one that only a prover takes, and can leave cells out."""
+    """A request that gives every size only the brief check of a size that is otherwise just proved.
+
+    If `only` is set, it plans just those cells.
+    """
 
     only: Collection[tuple[str, str, Scope]] | None = None  # implementation, engine and scope
 
@@ -47,15 +51,21 @@ def _obstacle(target: Target) -> str | None:
 
 
 def unbuildable(targets: Sequence[Target]) -> dict[str, str]:
-    """The reason for each. One library of an unexpected version must not end the survey."""
+    """Returns the reason for each target that does not build.
+
+    One library of an unexpected version must not end the survey.
+    """
     with all_cores() as pool:
         obstacles = zip(targets, pool.map(_obstacle, targets), strict=True)
         return {target.impl.name: why for target, why in obstacles if why}
 
 
 def _to_test(cells: Sequence[Cell]) -> list[Scope]:
-    """Where the prover has no answer. The smallest comes first, and the others only if that one is
-    clean, because Memcheck needs minutes for large and leaky code."""
+    """Returns the scopes at which ctgrind is to stand in, because the prover has no answer.
+
+    The smallest comes first. The others follow only if that one is clean, because Memcheck needs
+    minutes for large and leaky code.
+    """
     proving = (cell for cell in cells if cell.engine == _PROVER)
     scopes = sorted(scope_of(cell) for cell in proving if not is_proof(cell) and not cell.findings)
     tests = (cell for cell in cells if cell.engine == _FOLLOWER and scope_of(cell) in scopes[:1])
@@ -63,7 +73,7 @@ def _to_test(cells: Sequence[Cell]) -> list[Scope]:
 
 
 def follow_ups(cells: Sequence[Cell]) -> Iterator[tuple[str, Scope]]:
-    """The engines that one implementation still needs, given its cells so far, and where."""
+    """Yields each engine and scope that one implementation still needs, given its cells so far."""
     done = {(cell.engine, scope_of(cell)) for cell in cells}
     wanted = [(_FOLLOWER, scope) for scope in _to_test(cells)]
     if found := sightings(cells):
@@ -83,7 +93,7 @@ def follow_ups(cells: Sequence[Cell]) -> Iterator[tuple[str, Scope]]:
 def examine(
     targets: Sequence[Target], sizes: Sequence[int], seed: int, progress: Progress, command: str
 ) -> tuple[Results, dict[str, bytes]]:
-    """Also returns the files that the cells refer to."""
+    """Runs the engines, and returns the results with the files that their cells refer to."""
     files: dict[str, bytes] = {}
 
     def run(request: Request) -> Results:

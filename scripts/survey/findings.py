@@ -32,12 +32,12 @@ def scope_of(cell: Cell) -> Scope:
 
 
 def _plain(kind: str) -> str:
-    """Not every engine says how far an address moves."""
+    """Returns "address" for every kind of address leak, since not every engine tells them apart."""
     return "address" if kind in ADDRESS_KINDS else kind
 
 
 def sightings(cells: Sequence[Cell]) -> list[LeakingFunction]:
-    """What gives most away comes first."""
+    """Returns the functions that leak, with the one that gives most away first."""
     found: dict[tuple[str, str], LeakingFunction] = {}
     for cell in (cell for cell in cells if cell.verdict == "leak" and not is_substitute(cell)):
         # A cell lists only some of its findings, but counts all of its sites.

@@ -38,7 +38,7 @@ def _evidence(points: Sequence[Point]) -> str:
 
 
 def _left_behind(points: Sequence[Point]) -> str:
-    """At the largest size that has an answer."""
+    """Says what a call leaves behind, at the largest size that has an answer."""
     for point in sorted(points, key=lambda each: -each.bits):
         if point.residue is not None:
             return f"at {point.bits}: {describe_amounts(point.residue) or 'nothing'}"
@@ -46,7 +46,7 @@ def _left_behind(points: Sequence[Point]) -> str:
 
 
 def _short_name(function: str) -> str:
-    """Without the parameters of C++ and the package's path of Go."""
+    """Returns the function's name without C++'s parameters or Go's package path."""
     return function.removesuffix(" const").partition("(Botan")[0].rpartition("/")[2]
 
 

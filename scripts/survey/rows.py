@@ -30,7 +30,7 @@ class Point(BaseModel):
     evidence: Evidence
     qualifier: str = ""
     speedup: float | None = None
-    residue: dict[Storage, int] | None = None  # the exponent's bytes; None if it is not known
+    residue: dict[Storage, int] | None = None  # bytes of the exponent left behind, if known
 
 
 class Found(BaseModel):
@@ -44,7 +44,7 @@ class Found(BaseModel):
 
 
 class Exposed(BaseModel):
-    """To an observer of every branch and address, estimated from a sample."""
+    """The bits exposed to an observer of every branch and address, estimated from a sample."""
 
     bits: int
     exponent_bits: int
@@ -55,7 +55,7 @@ class LibraryRow(BaseModel):
     subject: Subject
     version: str | None = None
     absent: str | None = None  # why it was not examined
-    measured: str | None = None  # when and on which CPU, if apart from the other rows
+    measured: str | None = None  # the date and CPU, if they differ from the other rows'
     points: list[Point] = []
     found: list[Found] = []
     exposed: Exposed | None = None
@@ -73,10 +73,10 @@ class Survey(BaseModel):
 
 
 def evidence(cells: Sequence[Cell]) -> Evidence:
-    """Of the leakage engines' cells for one point."""
+    """Sums up the leakage engines' cells for one size and length of exponent."""
     leaks = any(cell.verdict == "leak" for cell in cells)
     proofs = list(filter(is_proof, cells))
-    # A proof is only as good as its list of findings.
+    # A proof without findings does not count if another engine has found a leak.
     if proofs and (proofs[0].findings or not leaks):
         return "proved but for findings" if leaks else "proved"
     tested = any(cell.verdict in ANSWERED and not is_substitute(cell) for cell in cells)
@@ -84,7 +84,7 @@ def evidence(cells: Sequence[Cell]) -> Evidence:
 
 
 def _limits(cells: Sequence[Cell]) -> Iterator[str]:
-    """What the evidence that nothing more leaks does not cover."""
+    """Yields what the proof or test does not cover."""
     for cell in filter(is_proof, cells):
         yield from qualifiers(cell)
         if (proof := Proved.of(cell).proof) and proof.runtime:

@@ -1,4 +1,4 @@
-"""Builds one library's program, with the static archive where there is one: it keeps the names."""
+"""Builds one library's program. It prefers the static archive, which keeps functions' names."""
 
 import tomllib
 from dataclasses import dataclass
@@ -57,7 +57,7 @@ def _build(subject: RsaSubject) -> Built:
 
 
 def build(subject: RsaSubject) -> Built | str:
-    """Returns the reason if the library is absent, or the program does not fit its version."""
+    """Builds the program, or returns why not: the library is absent, or of an unfitting version."""
     try:
         return _build(subject)
     except (Unavailable, InputError) as failure:

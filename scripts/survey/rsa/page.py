@@ -64,7 +64,7 @@ def _by_stage(row: RsaRow) -> Iterator[list[Span]]:
 
 
 def section(survey: RsaSurvey) -> list[str]:
-    """Its paragraphs and tables."""
+    """Returns the paragraphs and tables of the page's section on RSA."""
     titles = OPERATIONS.values()
     overview = Table(words("Library", "Version", *titles), list(map(_overview, survey.rows)))
     stages = Table(

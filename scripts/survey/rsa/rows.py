@@ -17,7 +17,7 @@ _LACKS_OPERATION = 77  # as in programs/operations.h
 
 
 class Outcome(Classified):
-    """Only an operation that is `audited` can have no sites but those counted."""
+    """The sites of one operation. Unless its state is `audited`, it may have more."""
 
     state: Literal["audited", "incomplete", "not offered", "wrong result"]
     reason: str = ""
@@ -46,7 +46,7 @@ def _outcome(cell: Cell, subject: RsaSubject, operation: Operation) -> Outcome:
 
 
 def examine(program: Path, subject: RsaSubject, operation: Operation, out: Path | None) -> Outcome:
-    """A native run comes first, so that a wrong result is the library's and not the audit's."""
+    """Audits one operation. A native run checks the result first, so the audit is not to blame."""
     done = processes.run([program, operation], answers=processes.ANY_EXIT, env={})
     if done.status == _LACKS_OPERATION:
         return Outcome(state="not offered")
@@ -57,7 +57,10 @@ def examine(program: Path, subject: RsaSubject, operation: Operation, out: Path 
 
 
 def row_of(subject: RsaSubject, built: Built | str, out: Path) -> RsaRow:
-    """Takes its program, or the reason that there is none. Each audit gets a folder in `out`."""
+    """Audits each of a library's operations, and gives each audit a folder in `out`.
+
+    `built` is the library's program, or the reason that there is none.
+    """
     if isinstance(built, str):
         return RsaRow(name=subject.name, title=subject.title, absent=built)
     outcomes = {

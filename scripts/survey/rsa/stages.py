@@ -45,7 +45,7 @@ HARMLESS: tuple[Touched, ...] = ("public values", "lengths", "blinded values")
 
 
 class Rule(BaseModel):
-    """A pattern may match any part of a function's name."""
+    """A rule of stages.toml. Its patterns may match any part of a function's name."""
 
     model_config = ConfigDict(extra="forbid")
 
@@ -67,7 +67,10 @@ class Group(BaseModel):
 
 
 class Classified(BaseModel):
-    """A site is a line, or else an instruction. It is in the group of each call that reaches it."""
+    """Counts of sites. A site is a line, or an instruction if there is no line information.
+
+    A site that several stages reach counts once in `sites`, and once in the group of each.
+    """
 
     sites: int = 0
     harmless: int = 0  # the sites that touch only what is HARMLESS, from every caller
@@ -81,13 +84,13 @@ def _all_rules() -> dict[str, list[Rule]]:
 
 
 def rules_of(subject: RsaSubject) -> list[Rule]:
-    """Those of its own version, if it has any, and then those of its family."""
+    """Returns the rules for this version of the library, and then those for all its versions."""
     names = dict.fromkeys([subject.name, subject.family])
     return [rule for name in names for rule in _all_rules().get(name, [])]
 
 
 def label(finding: Finding, known: Sequence[Rule], operation: Operation) -> tuple[Stage, Touched]:
-    """The first rule that matches decides."""
+    """Returns a finding's stage and what it touches, from the first rule that matches."""
     functions = [frame.function for frame in finding.stack or [finding]]
     rule = next((each for each in known if each.matches(functions)), None)
     if rule is None:
