@@ -31,7 +31,8 @@ enum { MAX_STACK_BYTES = 1 << 24, PAINT = 0xa5 };
 static int counters[MAX_COUNTERS];
 static size_t counter_count;
 
-/* Once one is selected, a call is `kernel_repeats` runs of it: one alone is too short to time. */
+/* Once a kernel is selected, a "call" runs it `kernel_repeats` times, since one run is too short to
+ * time. */
 static const ctexp_kernel *kernel;
 static uint64_t kernel_repeats;
 
@@ -109,8 +110,8 @@ static void time_together(const subject *s, const operands *o, uint64_t calls) {
     driver_reply(reply, (1 + 3 * counter_count) * sizeof *reply);
 }
 
-/* Replies with the ticks of each call. Unless `spacing` is 0, probes of the core follow: one from
- * before the first call, and one from after every so many calls and the last. */
+/* Replies with the ticks of each call. Unless `spacing` is 0, the probes of the core follow them. A
+ * probe is taken before the first call, after every `spacing` calls, and after the last. */
 static void time_each(const subject *s, const operands *o, uint64_t calls, uint64_t spacing) {
     static uint64_t reply[2 * MAX_TIMES + 1];
     calls = calls < MAX_TIMES ? calls : MAX_TIMES;
@@ -134,8 +135,8 @@ static uint64_t nanoseconds(void) {
     return (uint64_t)now.tv_sec * 1000000000 + (uint64_t)now.tv_nsec;
 }
 
-/* Replies with the nanoseconds of the shortest of a few calls. They are counted here, since on a
- * busy host a reply alone can take milliseconds. */
+/* Replies with the nanoseconds of the shortest of a few calls. The driver measures them itself,
+ * since on a busy host a reply alone can take milliseconds. */
 static void estimate(const subject *s, const operands *o) {
     uint64_t shortest = UINT64_MAX, calls = 0;
     do {
@@ -182,7 +183,7 @@ static void probe_often(uint64_t count) {
     driver_reply(reply, count * sizeof *reply);
 }
 
-/* Replies with the last probe, which is at most `limit` unless the naps ran out. */
+/* Naps until a probe is at most `limit` or the naps run out, and replies with the last probe. */
 static void await_idle(void) {
     const uint64_t limit = driver_read_word();
     uint64_t naps = driver_read_word(), probe = probe_core();

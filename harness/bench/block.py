@@ -34,7 +34,7 @@ class Footprint(Record):
 
     context_bytes: int = Field(description="What its context_size asks for")
     stack_bytes: int | None = Field(
-        None, description="Of the caller's stack; null if too deep to tell"
+        None, description="How much of the caller's stack it uses; null if too deep to tell"
     )
 
 
@@ -74,8 +74,8 @@ class Speed(Block):
     counts: Counts | None = None
     speedup: Speedup | None = None
     short: ShortSpeed | None = None
-    share_alone: float | None = Field(None, description="Of calls, with the core to itself")
-    shared_core: bool | None = Field(None, description="Too few were, so the others count")
+    share_alone: float | None = Field(None, description="The share of calls on an idle core")
+    shared_core: bool | None = Field(None, description="True if too few calls had an idle core")
     counters: Counters | None = None
     memory: Footprint | None = None
     samples_file: str | None = Field(None, description="Raw samples, relative to results.json")

@@ -37,9 +37,11 @@ SOFTWARE = (
 
 
 def open_best(try_open: Callable[[Event], bool]) -> tuple[Source, list[Event]]:
-    """Hardware events are those of the timing core: another kind's would count nothing there.
+    """Opens the hardware events, or else the software ones, and returns those that opened.
 
-    Before Linux 6.6, Arm refuses an event that names its PMU. The driver's core then chooses it.
+    Hardware events name the timing core's PMU, since those of another kind of core would count
+    nothing there. Before Linux 6.6, Arm refuses an event that names its PMU. So they are then tried
+    without one, and Linux chooses it by the driver's core.
     """
     for pmu in dict.fromkeys((cores.for_timing().pmu << _PMU_TYPE_SHIFT, 0)):
         hardware = (event._replace(config=event.config | pmu) for event in HARDWARE)
@@ -52,9 +54,10 @@ def open_best(try_open: Callable[[Event], bool]) -> tuple[Source, list[Event]]:
 def summarise(
     source: Source, events: Sequence[Event], readings: Sequence[int], exponentiations: int
 ) -> Counters:
-    """`readings` has each event's value, time enabled and time running.
+    """Returns the events per exponentiation.
 
-    An event that had to share its counter ran for part of the time, and is scaled up.
+    `readings` has each event's value, time enabled and time running. An event that had to share its
+    counter ran for only part of the time, and is scaled up.
     """
     values = {}
     for index, event in enumerate(events):

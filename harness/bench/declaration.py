@@ -38,7 +38,10 @@ def _slower(
 
 
 def slower(change: Change) -> Iterator[str]:
-    """Both intervals must clear the threshold, so noise on either side cannot fail a run."""
+    """Yields a sentence for each speed that fell by more than the gate allows.
+
+    The threshold applies to the gap between the two intervals, so that noise cannot fail a run.
+    """
     old, new = Speed.of(change.old), Speed.of(change.new)
     yield from _slower(change, "It", old.speedup, new.speedup)
     if old.short and new.short:
@@ -47,7 +50,7 @@ def slower(change: Change) -> Iterator[str]:
 
 
 def _differences(change: Change) -> Iterator[str]:
-    """Ticks do not carry over between runs, so only ratios to one reference are compared."""
+    """Describes how the speeds changed. Only ratios to the same reference can be compared."""
     old, new = Speed.of(change.old), Speed.of(change.new)
     speeds: dict[str, Sequence[Speed | ShortSpeed]] = {"": (old, new)}
     if old.short and new.short:

@@ -13,7 +13,7 @@ class Effort:
 
     mean_seconds: float | None  # None takes the paper's counts, however long they need
     interleaved_seconds: float
-    # It goes on for up to so many times as long again, while too few calls had the core alone.
+    # If too few calls had the core to themselves, it runs up to 1 + `patience` times as long.
     patience: float = field(default=0, compare=False)
 
 

@@ -1,8 +1,8 @@
 """The `bench` engine: Gueron's method, and ratios from interleaved rounds.
 
-All builds of one size are measured together, in five runs. Each takes Gueron's mean for each build
-(Appendix C), then lets the builds take short turns on one core, in one or more sets of fresh
-processes with a memory layout of their own.
+All builds of one size are measured together, in five runs. A run first takes each build's mean
+time, as in Appendix C of Gueron's paper. Then the builds take short turns on one core. A run has
+one or more *layouts*: sets of fresh processes, with their data at other addresses.
 """
 
 import contextlib
@@ -51,6 +51,8 @@ _ROUNDS_FOR_A_LIMIT = 16
 
 @dataclass(eq=False)
 class _Entrant:
+    """One build that is being timed, and what has been measured of it."""
+
     question: Question
     build: Build
     workload: Workload
@@ -108,7 +110,8 @@ class _Race:
             on_run()
         for _ in range(round(RUNS * self._effort.patience)):
             lacking = (each for each in self._calls().values() if not each.enough_alone)
-            if not any(each.share_alone for each in lacking):  # none, or none with any hope
+            # Go on only for a build that had some calls alone, but too few.
+            if not any(each.share_alone for each in lacking):
                 break
             self._one_run(with_means=False)
         return self._calls()
@@ -128,7 +131,10 @@ class _Race:
         return calls
 
     def _one_run(self, with_means: bool) -> None:
-        """Has as many layouts as its time allows. The very first finds out how long calls take."""
+        """Makes one run, with as many layouts as its time allows.
+
+        The first run has only one, since the length of a call is not known yet.
+        """
         seconds, layouts = self._effort.interleaved_seconds / RUNS, 1
         if self._layouts and (running := self._running()):
             least = _MIN_ROUNDS * sum(each.call_seconds for each in running) / len(running)
@@ -266,6 +272,9 @@ def race(
     effort: Effort,
     on_run: Callable[[], None] = lambda: None,
 ) -> list[tuple[Answer, Floats | None]]:
-    """Interleaves different workloads. Beside each answer are its `floors`, unless it failed."""
+    """Times different workloads together.
+
+    Returns each answer with its time and resamples, as from `floors`, or with None if it failed.
+    """
     entrants = [_Entrant(*each) for each in asked]
     return list(_judged(entrants, _Race(entrants, effort).run(on_run), None))

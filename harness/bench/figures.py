@@ -7,7 +7,7 @@ from ctexp.harness.display.ranking import Ranking
 
 
 def speed_chart(summary: Ranking) -> Chart:
-    """A line of dots for each build: its speed over the reference, or else over the fastest."""
+    """Draws a row for each build, with its speed over the reference, or else over the fastest."""
     y = rows([row.label for row in summary.rows])
     speeds = (row.speed(bits) for row in summary.rows for bits in summary.sizes)
     speedups = (Speed.of(cell).speedup for cell in speeds if cell)

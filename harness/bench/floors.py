@@ -1,7 +1,7 @@
-"""From timed calls to the time that a build needs, and to ratios with intervals.
+"""Turns timed calls into each build's *floor*, a low percentile of its times, with an interval.
 
-A second hardware thread slows a core by 10 to 50%, and not all code alike. So only the calls that
-had the core to themselves count, if there are enough. README.md has the method and its reasons.
+A second hardware thread slows a core, and not all code alike. So only the calls that had the core
+to themselves count, if there are enough. README.md has the method and its reasons.
 """
 
 import functools
@@ -20,7 +20,9 @@ Runs = Sequence[Floats]  # for each process an array of rounds by calls, with Na
 
 PERCENTILE = 5
 
-_SHARED_PERCENTILE = 10  # the 5th may or may not fall among calls that were alone for a part
+# On a shared core, the 5th would depend on how many calls happened to be alone for a part of their
+# time.
+_SHARED_PERCENTILE = 10
 _ENOUGH_PROCESSES, _ENOUGH_ROUNDS = 3, 6
 _RESAMPLES = 400
 _NORMAL_95 = 1.96
@@ -42,11 +44,11 @@ def _with_errors(values: Floats, log_errors: Floats) -> Floats:
 
 
 def floors(runs: Runs, percentile: float = PERCENTILE) -> Floats:
-    """Returns the percentile, and after it that of each bootstrap resample.
+    """Returns an array of the percentile, followed by that of each bootstrap resample.
 
     Processes are resampled, then rounds within them: a process keeps its memory layout, and the
-    builds of a round share the machine's state. The picks are the same for all that were timed
-    together, so arithmetic on their arrays gives an estimate and its resamples again.
+    builds of a round share the machine's state. All builds that were timed together get the same
+    picks. So dividing one such array by another gives their ratio, followed by its resamples.
     """
     rng, estimate, found = np.random.default_rng(0), _floor(runs, percentile), []
     for _ in range(_RESAMPLES):
@@ -55,9 +57,10 @@ def floors(runs: Runs, percentile: float = PERCENTILE) -> Floats:
         found.append(_floor(rounds, percentile))
     errors = np.log(np.array(found) / estimate)
     errors[np.isnan(errors)] = np.nanmax(errors)
-    # A resample has no call faster than the fastest, though another run may: half are mirrored.
+    # No resample has a call faster than the fastest that was seen, but another run may. So half of
+    # the errors are mirrored.
     errors[::2] *= -1
-    # The bootstrap of a few processes is too narrow, as the normal law is against Student's.
+    # A bootstrap of few processes is too narrow, so widen it from the normal law to Student's.
     processes = max(2, sum(map(bool, _rounds_with_calls(runs))))
     errors *= special.stdtrit(processes - 1, 0.975) / _NORMAL_95
     return _with_errors(np.array(estimate), errors)
@@ -96,7 +99,11 @@ class Calls:
 
     @functools.cached_property
     def when_shared(self) -> Floats:
-        """Its resamples stray so far that those of a ratio reach SHARED_DOUBT either way."""
+        """The floor on a shared core, with noise added to its resamples.
+
+        The noise is such that the interval of a ratio of two floors reaches SHARED_DOUBT either
+        way.
+        """
         shared = self._those(alone=False)
         found = floors(shared if _enough(shared) else self.ticks, _SHARED_PERCENTILE)
         spread = np.log1p(SHARED_DOUBT) / (_NORMAL_95 * np.sqrt(2))
@@ -115,8 +122,12 @@ class Floor(NamedTuple):
 
 
 def comparable(builds: Sequence[Calls], reference: Calls | None = None) -> list[Floor]:
-    """Floors on one scale. A build with too few calls alone is compared with the reference on the
-    shared core, and placed by that ratio. By default the reference is the one most often alone."""
+    """Returns a floor for each build, all on one scale.
+
+    A build that had too few calls alone is compared with the reference on the shared core. That
+    ratio then scales the reference's floor on an idle core. Without a reference, the build that was
+    most often alone serves as one.
+    """
     if not builds:
         return []
     anchor = reference or max(builds, key=lambda calls: (calls.enough_alone, calls.share_alone))

@@ -1,4 +1,4 @@
-"""Times the exponent 65537 too. Work that is lost in a full-length call is most of this one."""
+"""Times the exponent 65537, where set-up that a full-length call hides is most of the time."""
 
 from collections.abc import Sequence
 from dataclasses import replace
@@ -20,7 +20,7 @@ _SHARE_OF_EFFORT = 0.1
 def add_short_speeds(
     answers: list[Answer], asked: Sequence[Asked], reference: Build | None, effort: Effort
 ) -> list[Answer]:
-    """A build that fails here has that failure for its answer."""
+    """Adds the speed with 65537 to each answer. If a build fails here, that becomes its answer."""
     question = asked[0][0]
 
     def operands(lanes: int) -> Operands:

@@ -25,8 +25,11 @@ _PAGE_BYTES = 4096
 
 
 class Layout(NamedTuple):
-    """Bytes by which each thing is moved within its page. The system chooses the pages anew for
-    each process, and without these offsets the same things would always meet in the caches."""
+    """The bytes by which each piece of memory is moved within its page.
+
+    The system chooses new pages for each process, but not new offsets. Without these, the same
+    pieces would always compete for the same sets of the caches.
+    """
 
     heap: int = 0
     stack: int = 0
@@ -110,7 +113,7 @@ class Stopwatch:
         return list(memoryview(reply).cast("Q"))
 
     def await_idle(self, limit: float) -> int:
-        """Returns a probe, once one is within the limit or it has waited as long as a turn."""
+        """Waits up to about a turn for a probe within `limit`, and returns the last probe."""
         naps = max(1, round(self.call_seconds / _NAP_SECONDS))
         request = words(_AWAIT_IDLE, int(limit), naps)
         reply = self.child.ask(request, self.child.call_limit(1) + self.call_seconds)

@@ -13,7 +13,7 @@ class Instruction(NamedTuple):
 
 
 class ClientRequest(NamedTuple):
-    """As in the machine's client_request.h."""
+    """The instructions by which code asks something of Valgrind, as in client_request.h."""
 
     code: bytes
     block: str  # the register that points at the request's number and its arguments
@@ -22,15 +22,19 @@ class ClientRequest(NamedTuple):
 
 @dataclass(frozen=True, kw_only=True)
 class ValgrindPort:
+    """What Valgrind can and cannot do on an architecture."""
+
     arch: str  # as Valgrind's macros and file names spell it
-    lacks_kernels: frozenset[str]  # of the shared arithmetic
+    lacks_kernels: frozenset[str]  # the kernels of the shared arithmetic that it cannot run
     lacks: str  # the extension that it cannot run, for messages
     hides: str  # the features that its stock tools do not show
     tracer_hides: str  # and those that the tracer does not
     lacks_any_of: Callable[[Set[str]], bool]  # whether a CPU's features include one of those
-    native_environment: Callable[[Set[str]], dict[str, str]]  # makes libraries ignore what it hides
-    has_false_access: Callable[[Instruction], bool]  # it emulates the instruction through memory
-    has_false_branch: Callable[[Instruction], bool]  # or with a branch
+    # Given the CPU's features, returns variables that make libraries take their native path.
+    native_environment: Callable[[Set[str]], dict[str, str]]
+    # Whether Valgrind adds an access, or a branch, of its own when it emulates an instruction.
+    has_false_access: Callable[[Instruction], bool]
+    has_false_branch: Callable[[Instruction], bool]
     runs_go: bool  # whether the machine's folder has a go_abi.h
     request: ClientRequest
     options: tuple[str, ...] = ()  # for every tool
@@ -52,7 +56,7 @@ class Architecture:
     title: str  # for a reader
     folder: Path  # has machine.h and sentinels.S, for the drivers
     timer: str  # what a tick is
-    cycle_timer: str | None  # and what it is where perf events allow, if `timer` is coarse
+    cycle_timer: str | None  # what a tick is if perf events are used in place of a coarse `timer`
 
     # Its files.
     elf_machine: int
@@ -66,22 +70,23 @@ class Architecture:
     known_features: frozenset[str]  # that a manifest might ask for; any other may be misspelt
     recorded_features: tuple[str, ...]  # those that results store
     virtual_feature: str | None  # present in a virtual machine
-    wanted_features: Mapping[str, str]  # what follows from the lack of each
-    core_kinds: Mapping[str, str]  # of a hybrid CPU, fastest first, by their PMU's fixed name
+    wanted_features: Mapping[str, str]  # for each feature, what a CPU without it loses
+    core_kinds: Mapping[str, str]  # a hybrid CPU's kinds of core by PMU name, fastest first
 
     # The CPUs that --target names, each with its features beyond those that all have.
     base_features: frozenset[str]
     targets: Mapping[str, frozenset[str]]
     emulated_cpus: Mapping[str, str]  # qemu's name for each target that another host can examine
     native_flags: tuple[str, ...]  # that make the compiler ask the host's CPU
-    target_flags: Callable[[Set[str]], list[str]]  # what stands for them with those features
+    # Returns the flags that replace `native_flags` for a CPU with these features.
+    target_flags: Callable[[Set[str]], list[str]]
     dispatch_features: frozenset[str]  # those by which libraries choose their code
 
     # The features that each tuned kernel needs. Its functions have its name in theirs.
     kernels: Mapping[str, frozenset[str]]
 
-    # Machine code. The patterns match lines of `objdump -d`, the last two with the address.
-    decode: Callable[[bytes, int], Instruction | None]  # the first one, given its address
+    # Machine code. The patterns match lines of `objdump -d`. The last two capture the address.
+    decode: Callable[[bytes, int], Instruction | None]  # the first instruction, given its address
     max_instruction_bytes: int
     is_jump: Callable[[Instruction], bool]
     is_branch: Callable[[str], bool]  # by its mnemonic
@@ -102,7 +107,7 @@ class Architecture:
 
     @property
     def stored_name(self) -> str | None:
-        """Results from before there were two name none, and are x86-64's."""
+        """The name that results store. It is None for x86-64, as in results of earlier releases."""
         return None if self.name == "x86_64" else self.name
 
     def kernels_for(self, features: Set[str]) -> list[str]:

@@ -68,9 +68,9 @@ class _Run:
 
 
 def _calls(question: Question, lanes: int) -> Iterator[tuple[Operands, int]]:
-    """Operands, and how often to call with them.
+    """Yields operands, each with the number of calls to make on one context.
 
-    Taint covers every value of the secret at once, but only on the paths that the public inputs
+    Memcheck covers every value of the secret at once, but only on the paths that the public inputs
     choose. So the lengths and the other operands vary, and a context is used again.
     """
     rng, bits = seeded("ctgrind", question.bits, question.seed), question.bits
@@ -88,7 +88,7 @@ def _calls(question: Question, lanes: int) -> Iterator[tuple[Operands, int]]:
 
 
 def _request(operands: Operands, calls: int, secret: Secret | None) -> bytes:
-    """Without a secret, it marks no bit of the exponent."""
+    """Encodes a request for taint.c. If `secret` is None, nothing is marked."""
     operand = operands.operand(secret or "exponent")
     mask = pack([operand.secret_mask if secret else 0], operand.bits)
     return words(SECRETS.index(operand.name), calls) + operands.encode() + mask
@@ -101,7 +101,7 @@ def _driver(build: Build) -> Path:
 
 @contextlib.contextmanager
 def _memcheck(machine: Architecture) -> Iterator[server.ServerSetup]:
-    """Each process writes its reports to a file of its own, named by its id."""
+    """Sets memcheck up so that each process writes its reports to a file named by its id."""
     with tempfile.TemporaryDirectory(prefix="ctexp-") as name:
         tools = Path(name) / "tools"
         tools.symlink_to(valgrind.tools_folder(machine))
@@ -112,7 +112,11 @@ def _memcheck(machine: Architecture) -> Iterator[server.ServerSetup]:
 
 
 def _can_end(child: Child, build: Build) -> bool:
-    """Valgrind ends other threads with a signal that qemu-user lacks. One thread is qemu's own."""
+    """Says whether Valgrind can exit. Under qemu-user it cannot if the code left a thread running.
+
+    Valgrind ends other threads with a signal that qemu-user lacks. Two threads are normal there:
+    the driver's, and one of qemu's own.
+    """
     threads = list(Path(f"/proc/{child.driver_pid}/task").iterdir())
     return not cross.is_foreign(build.machine) or len(threads) <= 2
 
@@ -176,10 +180,12 @@ def _doubt(build: Build, run: _Run, uninitialised: list[Finding]) -> str | None:
 
 
 def _is_disproved(found: Finding, build: Build, proof: Cell | None) -> bool:
-    """Says whether it is a branch that compares two pointers into one secretly chosen row.
+    """Says whether a proof overrules a branch that memcheck reported.
 
-    Memcheck sees that both pointers are secret, but not that their distance is public. A proof
-    does see that. It overrules memcheck only in a function that it saw use a secret address.
+    If a secret chose a row, memcheck takes the test `row + i < row + n` for secret. It does not see
+    that the distance of the two pointers is public, and a proof does. So a proof of the same code
+    overrules memcheck if it found no secret branch at all, and found a secret address in that
+    function.
     """
     if found.kind != "branch" or proof is None:
         return False
@@ -194,7 +200,10 @@ def _is_disproved(found: Finding, build: Build, proof: Cell | None) -> bool:
 def ctgrind(
     question: Question, build: Build, brief: bool = False, proof: Cell | None = None
 ) -> Answer:
-    """`brief` takes only a full and a short exponent, which is enough to cross-check a proof."""
+    """Examines one secret under memcheck.
+
+    `brief` tries only a full and a short exponent, which is enough to cross-check a proof.
+    """
     secret = require_secret_bits(question)
     run = _run(question, build, secret, brief)
     if run.log.lacked and not run.findings:

@@ -1,5 +1,5 @@
-/* Keeps memcheck quiet about the threads of Go's runtime, whose changes of stack it cannot follow.
- * They are stopped before a secret exists. */
+/* Turns off memcheck's reports in the threads of Go's runtime, whose changes of stack it cannot
+ * follow. That hides no leak: those threads are stopped before a secret exists. */
 #include <dlfcn.h>
 #include <errno.h>
 #include <pthread.h>

@@ -24,7 +24,10 @@ class Report:
 def read_reports(
     path: Path, memory: MemoryMap, machine: Architecture = MACHINE, ended: bool = True
 ) -> Iterator[Report]:
-    """If memcheck has not `ended`, it has written every report, but not how often each came."""
+    """Yields the reports in memcheck's XML file, without those that its emulation causes.
+
+    If memcheck has not `ended`, the file has every report, but not how often each occurred.
+    """
     text = path.read_text(encoding="utf-8", errors="replace")
     try:
         root = ElementTree.fromstring(text if ended else f"{text}</valgrindoutput>")
@@ -46,7 +49,7 @@ def read_reports(
         elif name == "UninitValue":
             if instruction and machine.valgrind.has_false_access(instruction):
                 continue
-            # Memcheck words a secret jump target like a secret address.
+            # Memcheck reports a secret jump target in the same words as a secret address.
             kind = "branch" if instruction and machine.is_jump(instruction) else "address"
         elif name.startswith("Leak_"):
             continue

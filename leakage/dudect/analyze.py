@@ -23,7 +23,7 @@ from ctexp.leakage.dudect.sequential import Floats, Pairs, timer_step
 Design = Literal["random", "alternating", "blocks", "unordered"]
 
 _MIN_ADJACENT_SHARE = 0.25
-_RARE_SHARE = 0.05  # of the samples of the second commonest class
+_RARE_SHARE = 0.05  # A class is rare below this share of the samples of the second commonest class.
 _NOTES: dict[Design, str] = {
     "alternating": judge.ALTERNATING,
     "unordered": "The file does not keep the order of measurement. The verdict assumes that a coin"
@@ -42,19 +42,21 @@ class _Class:
     design: Design
     max_t: float | None
     samples: int  # in the file, paired or not
-    is_rare: bool = False  # If so it can alarm, but a pass does not wait for its bound.
+    is_rare: bool = False  # A rare class can alarm, but a pass does not need its bound.
 
 
 def _baseline(names: list[str]) -> int:
-    """The class with which the others are compared."""
+    """Returns the index of the class that the others are compared with: `random`, or the first."""
     lower = [name.lower() for name in names]
     return lower.index("random") if "random" in lower else 0
 
 
 def _pair_up(name: str, is_fixed: NDArray[np.bool_], ticks: Floats) -> _Class:
-    """Rows 1 and 2 form a pair if their classes differ, then rows 3 and 4, and so on.
+    """Pairs rows 1 and 2 if their classes differ, then rows 3 and 4, and so on.
 
-    If coins chose the classes, such a pair is as likely in one order as in the other.
+    If a coin chose each class, such a pair is as likely in one order as in the other. If too few
+    neighbours differ, the classes were recorded one after the other. All rows are then paired, and
+    the design is called "blocks".
     """
     rows = len(ticks) // 2 * 2
     mixed = is_fixed[0:rows:2] != is_fixed[1:rows:2]
@@ -101,7 +103,7 @@ def _of_columns(table: Columns) -> Iterator[_Class]:
 
 
 def _of_blocks(table: Blocks) -> Iterator[_Class]:
-    """Each sample is paired with that of the commonest class in its block.
+    """Pairs each sample with that of the commonest class in its block.
 
     Only a class's first sample in a block counts: tlsfuzzer adds a second for a test of its own.
     """
@@ -127,8 +129,11 @@ def _of_blocks(table: Blocks) -> Iterator[_Class]:
 
 
 def _of_benchmarks(table: Benchmarks) -> Iterator[_Class]:
-    """The k-th Left and the k-th Right may be hundreds of calls apart, so drift would favour one
-    side for many rows on end. Pairs that are drawn at random have no such runs."""
+    """Pairs the Left and Right samples of each benchmark at random.
+
+    The k-th Left and the k-th Right may be hundreds of calls apart. If those were paired, drift
+    would favour one side for many pairs on end, and look like a leak.
+    """
     rng = np.random.default_rng(0)
     for name, sides in table.times.items():
         left, right = map(rng.permutation, sides)
@@ -179,6 +184,7 @@ def _decide(
 
 
 def analyze(path: Path, criteria: Criteria) -> Cell:
+    """Judges a file of samples, and returns its cell. All its classes share one α."""
     classes = list(_classes(path))
     each, designs = criteria.shared_by(len(classes)), {it.name: it.design for it in classes}
     compared = {found.name: _compared(path, found, each) for found in classes}

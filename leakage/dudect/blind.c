@@ -1,10 +1,11 @@
-/* Blinding around an implementation, as a wrapper (Negre and Plantard, section V-D). */
+/* A wrapper that blinds an implementation's inputs (Negre and Plantard, section V-D). */
 #include "lib/mont.h"
 #include "wrapper.h"
 
 #include <sys/random.h>
 
-/* wrapper_numbers holds a flag, 1 to blind the message and 0 the exponent, then these by lane. */
+/* wrapper_numbers[0] is 1 to blind the message, or 0 to blind the exponent. Then come three numbers
+ * for each lane: the order of the group, rho^e and 1 / rho. */
 enum { ORDER, BLINDER, UNBLINDER, NUMBERS_PER_LANE };
 
 typedef struct {
@@ -19,7 +20,7 @@ static const limb *number(size_t lane, size_t which) {
     return wrapper_numbers[1 + lane * NUMBERS_PER_LANE + which].limbs;
 }
 
-/* SplitMix64: enough to measure with, and not to protect a key. */
+/* SplitMix64. It is random enough for a timing test, but would not protect a key. */
 static limb next_random(blind_context *c) {
     limb z = c->random_state += 0x9E3779B97F4A7C15;
     z = (z ^ z >> 30) * 0xBF58476D1CE4E5B9;
@@ -27,7 +28,8 @@ static limb next_random(blind_context *c) {
     return z ^ z >> 31;
 }
 
-/* Raises to K + beta * order, with a fresh beta of 64 bits. K is as long as the modulus. */
+/* Raises the base to exponent + beta * order, with a fresh 64-bit beta. The exponent must be as
+ * long as the modulus. */
 static int with_exponent_blinded(blind_context *c, limb *result, const limb *base,
                                  const limb *exponent, size_t exponent_bits) {
     const size_t n = CTEXP_LIMBS(exponent_bits);
@@ -52,7 +54,7 @@ static void apply(const mont_ctx *mont, limb *r, const limb *a, limb *factor) {
     mont_sqr(mont, factor, factor);
 }
 
-/* Raises base * rho^e, and divides the power by rho. */
+/* Computes (base * rho^e)^d / rho, which is base^d if d is the RSA private exponent. */
 static int with_message_blinded(blind_context *c, limb *result, const limb *base,
                                 const limb *exponent, size_t exponent_bits) {
     const size_t n = c->mont[0].limbs;

@@ -27,6 +27,7 @@ _EFFORT = Effort(mean_seconds=0.01, interleaved_seconds=0.15)
 
 @contextlib.contextmanager
 def blinded(build: Build, blinding: Blinding, inputs: ClassInputs) -> Iterator[Build]:
+    """Yields the build wrapped in blind.c, which gets the numbers that it needs for each key."""
     rng, numbers = seeded("blinding"), [int(blinding == "message")]
     for key in inputs.keys:
         while math.gcd(rho := rng.randrange(1, key.n), key.n) != 1:
@@ -40,10 +41,13 @@ def blinded(build: Build, blinding: Blinding, inputs: ClassInputs) -> Iterator[B
 def dudect_blinded(
     question: Question, build: Build, criteria: Criteria, budget: TimeBudget
 ) -> Answer:
-    """The cost comes from interleaved rounds against the same build without blinding."""
+    """Runs the timing test on the blinded build, and adds what the blinding costs.
+
+    `bench` measures that cost against the same build without blinding.
+    """
     assert question.secret is not None and question.blinding is not None
     if question.length() != question.bits:
-        raise UnsupportedSize("Blinding is for a full-length exponent.", exponent_bits="full")
+        raise UnsupportedSize("Blinding needs a full-length exponent.", exponent_bits="full")
     if question.blinding == "exponent" and (refusal := question.declines(question.bits + 64)):
         raise refusal
     inputs = ClassInputs(

@@ -40,15 +40,15 @@ class Comparison(Record):
 
     name: str
     role: Role = "class"
-    exponent_bits: int | None = Field(None, description="In a cell that tests two lengths")
-    idle_core: bool | None = Field(None, description="Only pairs that had the core alone count")
+    exponent_bits: int | None = Field(None, description="Set only in a cell that tests two lengths")
+    idle_core: bool | None = Field(None, description="True if only pairs on an idle core count")
     samples: int
     alarm: bool
     test: Literal["shift", "spread", "rare"] = Field(description="The test with most evidence")
     log10_evidence: float
     log10_threshold: float
     call_ticks: float
-    shift_ticks: tuple[float, float] | None = Field(description="Null while it is unbounded")
+    shift_ticks: tuple[float, float] | None = Field(description="Null if there are too few samples")
     passing_ticks: float | None = Field(None, description="The bound that a pass needs")
     max_t: float | None
     histogram: Histogram
@@ -57,7 +57,7 @@ class Comparison(Record):
 
     @property
     def taken(self) -> int:
-        """All its samples. `samples` counts only those up to an alarm."""
+        """The number of samples that were taken. `samples` counts only those up to an alarm."""
         return self.history[-1].samples if self.history else self.samples
 
     @property
@@ -89,12 +89,12 @@ class Timing(Block):
     samples: int | None = None
     shift_ticks: tuple[float, float] | None = None
     shift_share: tuple[float, float] | None = None
-    shift_exponent_bits: int | None = Field(None, description="Which of two lengths those are for")
+    shift_exponent_bits: int | None = Field(None, description="The length that the shift is for")
     bounds: list[Bound] | None = Field(None, description="For the full length and a short one")
     alpha: float | None = Field(None, description="The false-alarm probability")
     blinding_cost: float | None = Field(None, description="Extra time, as a share of the call")
-    lanes: int | None = Field(None, description="Exponentiations in the call that ticks are for")
-    calls: int | None = Field(None, description="Of a fixture: all, whether paired or not")
+    lanes: int | None = Field(None, description="Exponentiations in one timed call")
+    calls: int | None = Field(None, description="All calls of a fixture, paired or not")
     comparisons: list[Comparison] | None = None
 
     def sample_files(self) -> list[str]:
@@ -104,7 +104,10 @@ class Timing(Block):
         return " ".join(self._remarks())
 
     def _remarks(self) -> Iterator[str]:
-        """The text that names a class has that class's t, so a leak's remarks give no other."""
+        """Yields the sentences that a report prints beside the cell's reason.
+
+        The reason of a leak already gives the t of its class, so the largest t is left out there.
+        """
         if (self.lanes or 1) > 1:
             yield f"Ticks are for a whole call of {self.lanes} exponentiations."
         if self.calls:
@@ -119,6 +122,6 @@ class Timing(Block):
 
 
 def is_of_fixture(results: Results) -> bool:
-    """Says whether `ctexp dudect` made all its cells. Only there a timing test has no size."""
+    """Says whether `ctexp dudect` made these results: all are timing cells without a size."""
     cells = results.cells
     return bool(cells) and all(cell.role.measures_time and cell.bits is None for cell in cells)

@@ -42,7 +42,7 @@ def _fixed_values(rng: random.Random, operand: Operand, key: RsaKey) -> dict[str
 
 
 class ClassInputs:
-    """Operands in which one secret varies and the others stay put."""
+    """Makes the operands of a timing test, in which one secret varies and the rest is fixed."""
 
     def __init__(
         self, secret: Secret, bits: int, lanes: int, seed: int, length: int | None = None
@@ -67,7 +67,10 @@ class ClassInputs:
         }
 
     def random(self, rng: np.random.Generator, count: int) -> Limbs:
-        """Returns a row of limbs for each call. Exponents are of full length."""
+        """Returns a random secret for each of `count` calls, as a row with the limbs of all lanes.
+
+        A base is below its modulus, and an exponent has its top bit set.
+        """
         bits, moduli = self.operand.bits, self.operands.modulus
         drawn = rng.integers(1 << 64, size=(count, len(moduli), limbs(bits)), dtype=np.uint64)
         if self.secret == "base":

@@ -18,7 +18,11 @@ def _examine(asked: Sequence[Asked], setting: Setting) -> Iterator[Answer]:
 
 
 def _leaves_out(question: Question, run: Planned) -> bool:
-    """Blinding and a tolerance take no short exponent, and an overview has time for one secret."""
+    """Says whether a cell is too slow to run by default, which happens from 2048 bits on.
+
+    With blinding or a tolerance, the test cannot use a short exponent. An overview has time only
+    for the secret `exponent`.
+    """
     only_full = bool(question.blinding or run.tolerance)
     costly = only_full or (run.overview and question.secret != "exponent")
     return costly and question.bits >= 2048

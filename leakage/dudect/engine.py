@@ -24,12 +24,14 @@ class _Decision:
     reason: str
     findings: Sequence[Finding] = ()
     advice: str = ""  # if it is inconclusive
-    options: Mapping[str, object] = field(default_factory=dict)  # that follow the advice
+    # The options of the command that the advice suggests.
+    options: Mapping[str, object] = field(default_factory=dict)
     is_final: bool = False  # a leak that is not accepted
     is_suspect: bool = False  # an alarm that a fresh process did not confirm
 
 
 def _disturbed(whole: TimeBudget, reason: str, findings: Sequence[Finding] = ()) -> _Decision:
+    """Returns an inconclusive decision that blames noise, and advises twice the budget."""
     seconds = math.ceil(2 * whole.limit)
     advice = f"Repeat it on an idle machine and for longer, with --budget {seconds}."
     return _Decision("inconclusive", reason, findings, advice, {"budget": seconds})
@@ -38,6 +40,10 @@ def _disturbed(whole: TimeBudget, reason: str, findings: Sequence[Finding] = ())
 def _too_few(
     trial: Trial, whole: TimeBudget, quiet: Sequence[Comparison], findings: Sequence[Finding]
 ) -> _Decision:
+    """Returns an inconclusive decision that says what a pass would take.
+
+    `quiet` are the classes that raised no alarm, and `whole` is the budget of the whole cell.
+    """
     factor = judge.shortfall(quiet, trial.each)
     missed = "A control failed: the planted delay was not found"
     cause = judge.describe_shortfall(quiet, trial.each) if factor > 1 else missed
@@ -47,8 +53,8 @@ def _too_few(
     if fewest >= MAX_PAIRS and widest < math.inf:
         ticks = math.ceil(1.5 * widest)
         advice = (
-            "It has all the samples that it takes. Use a quieter machine, or accept a shift as"
-            f" large as this one can rule out, with --tolerance {ticks}."
+            "The test has reached its limit of samples. Use a quieter machine, or accept shifts"
+            f" that are too small to rule out on this one, with --tolerance {ticks}."
         )
         options = {"tolerance": ticks}
         if trial.length != trial.question.length():  # the ticks are those of a short call
@@ -66,6 +72,10 @@ def _too_few(
 
 
 def _decide(trial: Trial, comparisons: list[Comparison], whole: TimeBudget) -> _Decision:
+    """Returns the verdict for one length. `comparisons` end with the two controls.
+
+    An accepted leak does not end the test: the other classes must still reach a pass's bound.
+    """
     *classes, null, delay = comparisons
     if null.alarm:
         return _disturbed(whole, "A control failed: identical classes were told apart.")
@@ -87,7 +97,7 @@ def _decide(trial: Trial, comparisons: list[Comparison], whole: TimeBudget) -> _
 
 
 class _Test:
-    """One cell: its trials, and what they add up to."""
+    """Runs the trials of one cell, at one length of the exponent or two, and joins them."""
 
     def __init__(
         self, question: Question, build: Build, criteria: Criteria, budget: TimeBudget
@@ -123,7 +133,10 @@ class _Test:
         return _decide(trial, comparisons, self._budget)
 
     def _joined(self, decisions: Sequence[_Decision]) -> _Decision:
-        """A leak that is not accepted decides, then a length without a verdict."""
+        """Returns the worst decision of the lengths, with the findings of all.
+
+        The worst is a leak that is not accepted. Then come inconclusive, an accepted leak and pass.
+        """
         order: list[Verdict] = ["pass", "leak", "inconclusive"]
         worst = max(decisions, key=lambda each: (each.is_final, order.index(each.verdict)))
         if worst.verdict == "pass":

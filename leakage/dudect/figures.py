@@ -33,7 +33,7 @@ def _classes(comparisons: Sequence[Comparison]) -> list[tuple[Comparison, str]]:
 
 
 def _samples_axis(comparisons: Sequence[Comparison]) -> Axis:
-    """Its values are log10(samples)."""
+    """Returns a logarithmic axis for the samples. Positions on it are log10(samples)."""
     most = math.log10(max(10, *(each.taken for each in comparisons)))
     least = min(1, most - 1)
     steps = (1, 3) if most - least < 2 else (1,)  # so that a short axis has two numbers too
@@ -43,7 +43,7 @@ def _samples_axis(comparisons: Sequence[Comparison]) -> Axis:
 
 
 def _outline(edges: Sequence[float], counts: Sequence[int], y: float, peak: float) -> list[Point]:
-    """A histogram in row `y`, through the middle of each bin."""
+    """Returns the outline of a histogram in row `y`, through the middle of each bin."""
     floor, bins = y + 0.45, zip(pairwise(edges), counts, strict=False)
     tops = [((left + right) / 2, floor - 0.9 * count / peak) for (left, right), count in bins]
     return [(tops[0][0], floor), *tops, (tops[-1][0], floor)] if tops else []
@@ -67,7 +67,7 @@ def distribution_chart(comparisons: Sequence[Comparison]) -> Chart:
 
 
 def evidence_chart(comparisons: Sequence[Comparison]) -> Chart:
-    """A control has an alarm level of its own, which is drawn with the control's dashes."""
+    """Plots the evidence against the samples. Each control has an alarm line of its own."""
     x = _samples_axis(comparisons)
     controls = [(each, GREY) for each in comparisons if each.role != "class"]
     marks: list[Mark] = []

@@ -18,7 +18,7 @@ _MARGIN = 0.02  # in timer steps, for the timer's rounding and the root finder's
 
 
 def _boundary(v: float, alpha: float) -> float:
-    """The S at which the evidence of one direction reaches 2/α."""
+    """Returns the S at which the evidence of one direction reaches 2/α, given V."""
     target = np.log(2 * len(BETS) / alpha)
 
     def excess(s: float) -> float:
@@ -39,7 +39,7 @@ class ShiftSequence:
         self._width_squared = np.maximum(_WIDTH * noise, pairs.step) ** 2
 
     def interval(self, count: int, alpha: float) -> Interval | None:
-        """The interval after `count` pairs, or None while they are too few to bound the shift."""
+        """Returns the interval after `count` pairs, or None if they are too few for a bound."""
         used = slice(max(count - 2, 0))
         difference, weight = self._difference[used], self._weight[used]
         width_squared = self._width_squared[used]
@@ -67,7 +67,8 @@ class ShiftSequence:
                 optimize.brentq(lambda s: total(s) - level, *bracket, xtol=self._step / 200)
             )
 
-        # Without noise to dither it, the timer's rounding can hide a whole step.
+        # If most differences are the same to within a step, there is too little noise to average
+        # out the timer's rounding. That can then hide a whole step.
         rounded_away = np.count_nonzero(np.abs(sample - centre) < self._step / 2) > len(sample) / 2
         margin = self._step * (1 if rounded_away else _MARGIN)
         return root(boundary) - margin, root(-boundary) + margin

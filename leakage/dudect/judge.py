@@ -1,4 +1,4 @@
-"""From recorded samples to comparisons, and from comparisons to a verdict. No process runs here."""
+"""Turns samples into comparisons, says what those allow, and puts them into words."""
 
 import math
 from collections.abc import Sequence
@@ -13,13 +13,15 @@ from ctexp.leakage.dudect.criteria import Criteria
 from ctexp.leakage.dudect.interval import Interval, ShiftSequence
 from ctexp.leakage.dudect.sequential import Floats, Pairs, SequentialTest
 
-MIN_PAIRS_TO_TELL = 40  # whether their order is random
+MIN_PAIRS_TO_TELL = 40  # With fewer, any order of the samples may be chance.
 ALTERNATING = (
     "The classes always come in the same order, so a cost of going first would look like a leak."
 )
 
-_PAIRS_TO_BOUND = 300
-_FEWEST_ALONE, _MOST_ALONE = 16, 0.95  # pairs, and their share, for a test of their own
+_PAIRS_TO_BOUND = 300  # enough for a first bound
+# The pairs that had the core to themselves get a test of their own only if they are at least so
+# many, and below this share of all pairs.
+_FEWEST_ALONE, _MOST_ALONE = 16, 0.95
 _HISTORY_POINTS = 24
 _HISTOGRAM_BINS = 48
 _DIFFERENCES = {
@@ -30,7 +32,7 @@ _DIFFERENCES = {
 
 
 def _histogram(pairs: Pairs) -> Histogram:
-    """Covers the main mode of both classes. The tail of interrupted calls would flatten it."""
+    """Bins the main peak of both classes. The tail of interrupted calls would flatten it."""
     sides = [side[:: 1 + len(side) // 200_000] for side in (pairs.fixed, pairs.random)]
     low = min(float(np.quantile(side, 0.002)) for side in sides)
     high = max(float(np.quantile(side, 0.6)) for side in sides)
@@ -59,7 +61,7 @@ def _history(
 
 
 def welch_t(is_fixed: NDArray[np.bool_], ticks: Floats) -> float | None:
-    """dudect's t. A recording too short for two of its batches is cut into smaller ones."""
+    """Returns dudect's t. A recording too short for two of its batches is cut into smaller ones."""
     batch = welch.BATCH if len(ticks) >= 2 * welch.BATCH else max(len(ticks) // 4, 16)
     return welch.welch_tests(is_fixed, ticks, batch).max_t
 
@@ -98,8 +100,9 @@ def compare_calmest(
 ) -> Comparison:
     """Judges all pairs, and also those that had the core to themselves, each at half of α.
 
-    Another hardware thread multiplies the noise a hundredfold, so a few pairs without it can say
-    more than all the rest. The answer is one with an alarm or a suspicion, else the tighter.
+    Another hardware thread can multiply the noise by a hundred, so a few pairs without it can say
+    more than all the rest. Of the two comparisons, it returns one that alarms, or else one that is
+    suspicious, or else the one with the tighter bound.
     """
     half = criteria.shared_by(2)
     found = [compare(name, pairs, half, final)]
@@ -111,16 +114,17 @@ def compare_calmest(
 
 
 def _excess(comparison: Comparison) -> float:
-    """Its bound over what a pass needs."""
+    """Returns the comparison's bound divided by the bound that a pass needs."""
     return bound(comparison) / (comparison.passing_ticks or 1)
 
 
 def is_suspicious(comparison: Comparison, criteria: Criteria) -> bool:
+    """Says whether the evidence of a leak is too strong for a pass, even without an alarm."""
     return comparison.log10_evidence > criteria.suspicious * comparison.log10_threshold
 
 
 def bound(comparison: Comparison) -> float:
-    """The largest shift, either way, that the samples leave possible."""
+    """Returns the largest shift, either way, that the samples leave possible."""
     return max(map(abs, comparison.shift_ticks)) if comparison.shift_ticks else math.inf
 
 
@@ -135,7 +139,7 @@ def alternates(fixed_first: NDArray[np.bool_]) -> bool:
 
 
 def shortfall(comparisons: Sequence[Comparison], criteria: Criteria) -> float:
-    """By what factor the samples must grow before a pass is possible; at most 1 if it is now."""
+    """Estimates by what factor the samples must grow for a pass, or 1 if they suffice now."""
     factors = []
     for comparison in comparisons:
         allowed = criteria.passing_ticks(comparison.call_ticks)
@@ -143,7 +147,7 @@ def shortfall(comparisons: Sequence[Comparison], criteria: Criteria) -> float:
             factors.append(max(2.0, 2 * _PAIRS_TO_BOUND / comparison.samples))
         elif bound(comparison) > allowed:
             factor = 1.25 * min(bound(comparison) / max(allowed, 1e-300), 1e6) ** 2
-            # A first bound is that of the worst outliers, and falls far faster than later ones.
+            # An early bound is set by the worst outliers, and shrinks far faster than a later one.
             factors.append(min(factor, 4) if comparison.samples < _PAIRS_TO_BOUND else factor)
         if is_suspicious(comparison, criteria):
             factors.append(2.0)
@@ -183,7 +187,7 @@ def describe_pass(comparisons: Sequence[Comparison]) -> str:
 
 
 def accepted_shifts(comparisons: Sequence[Comparison]) -> list[str]:
-    """Notes on the classes whose shift is real, but too small for an alarm."""
+    """Returns a note for each class whose shift is real, but raised no alarm."""
     real = (c for c in comparisons if c.shift_ticks and c.shift_ticks[0] * c.shift_ticks[1] > 0)
     return [f"{describe_alarm(c)}, which raised no alarm." for c in real if not c.alarm]
 
@@ -221,7 +225,7 @@ def finding(comparison: Comparison, function: str) -> Finding:
 
 
 def _bound_of(classes: Sequence[Comparison]) -> Bound:
-    """The interval is the first alarm's, or else the widest class's."""
+    """Sums up one length, with the interval of the first class to alarm, or else the widest."""
     alarms = [comparison for comparison in classes if comparison.alarm]
     chosen = min(alarms, key=lambda c: c.samples) if alarms else max(classes, key=bound)
     share: Interval | None = None
@@ -239,7 +243,10 @@ def _bound_of(classes: Sequence[Comparison]) -> Bound:
 
 
 def summarise(comparisons: Sequence[Comparison], criteria: Criteria) -> Timing:
-    """The keys of a dudect cell. Of two lengths the full one leads, or the one that alarms."""
+    """Returns the keys of a dudect cell.
+
+    With two lengths, the cell's shift is that of the full one, unless only the short one alarmed.
+    """
     classes = [comparison for comparison in comparisons if comparison.role == "class"]
     bounds = {length: _bound_of(own) for length, own in by_length(classes).items()}
     chosen = bounds[next((each for each in classes if each.alarm), classes[0]).exponent_bits]

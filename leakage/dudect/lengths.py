@@ -15,19 +15,25 @@ FULL_RESOLUTION = 0.2
 
 _LONGEST_SINGLE = 512
 _SHORT_LENGTHS = (32, 64, 128, 256)
-_SHORTEST_CALL_SECONDS = 25e-6  # below it, a leak of 0.1% drowns in what the CPU does with data
+# In a shorter call, a leak of 0.1% is smaller than the CPU's own effects of data on time.
+_SHORTEST_CALL_SECONDS = 25e-6
 _FULL_SHARE, _FULL_SHARE_AT_MOST = 0.3, 0.75  # of the time
-_FULL_SUSPICIOUS = 0.15  # with its few samples, a small hint must be followed up
+_FULL_SUSPICIOUS = 0.15  # The full length has few samples, so even weak evidence forbids a pass.
 
 
 def tests_both(question: Question, criteria: Criteria) -> bool:
-    """A tolerance is about the full-length call. Even a share does not carry over: a leak of
-    fixed cost is a far larger one of a short call, and a leak in the loop a smaller one."""
+    """Says whether the cell tests a short exponent beside the full-length one.
+
+    With a tolerance it does not, since that is meant for the full-length call. Not even a
+    percentage carries over: a leak of fixed cost is a far larger share of a short call, and a leak
+    in the loop is a smaller one.
+    """
     chosen = question.exponent_bits or question.blinding or criteria.tolerance
     return not chosen and question.length() > _LONGEST_SINGLE
 
 
 def short_length(question: Question, full_call_seconds: float) -> int:
+    """Returns the shortest of the short lengths at which a call should still take long enough."""
     least = question.length() * _SHORTEST_CALL_SECONDS / full_call_seconds
     return next((each for each in _SHORT_LENGTHS if each >= least), _SHORT_LENGTHS[-1])
 

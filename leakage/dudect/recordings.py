@@ -78,7 +78,7 @@ Reader = Callable[[Path, Header], Recording]
 def _labels(
     path: Path, header: Header, column: "pd.Series[Any]", what: str
 ) -> tuple[list[str], NDArray[np.int16]]:
-    """The names in a column, sorted, and each row's index among them."""
+    """Returns the names in a column, sorted, and each row's index among them."""
     if column.isna().any():
         line = header.line_of(column, column.isna().to_numpy())
         raise InputError(f"{path}, line {line}: the {what} is empty.")
@@ -103,7 +103,9 @@ def _as_series(path: Path, header: Header) -> Series:
     if counts.min() == 1 and counts.max() >= ENOUGH_TO_TELL:
         line = header.line_of(rows, series.labels == counts.argmin())
         stray = series.names[counts.argmin()][:40]
-        raise InputError(f'{path}, line {line} is the only row of class "{stray}". A total?')
+        raise InputError(
+            f'{path}, line {line} is the only row of class "{stray}". If it is a total, remove it.'
+        )
     return series
 
 
@@ -129,13 +131,18 @@ def _as_benchmarks(path: Path, header: Header) -> Benchmarks:
         own = benchmarks == index
         is_right = labels[own] == 1 if len(sides) == 2 else np.arange(own.sum()) % 2 == 1
         if 2 * is_right.sum() != len(is_right):
-            raise InputError(f"{path}: {name} has unequal numbers of its two classes. A lost row?")
+            raise InputError(
+                f"{path}: {name} has unequal numbers of its two classes, so a row may be missing."
+            )
         times[name] = ticks[own][~is_right], ticks[own][is_right]
     return Benchmarks(times)
 
 
 def _as_columns(path: Path, header: Header) -> Columns:
-    """Refuses what only looks like this layout: it would be judged a gross leak."""
+    """Reads one column of times for each class.
+
+    A file that only looks like this layout is refused, since it would be judged a gross leak.
+    """
     named = {name: index for index, name in enumerate(header.names) if name}
     half_named = header.position("class") is not None or header.position("ticks") is not None
     if half_named or len(named) != sum(map(bool, header.names)) or len(named) > MAX_CLASSES:
@@ -155,7 +162,7 @@ def _as_columns(path: Path, header: Header) -> Columns:
 
 
 def _named(path: Path, lines: Sequence[str]) -> tuple[Header, Reader] | None:
-    """The layouts that a row of names announces."""
+    """Finds a row whose column names announce a layout, and returns it with its reader."""
     layouts: dict[tuple[str, ...], Reader] = {
         ("class", "ticks"): _as_series,
         _BENCHER: _as_benchmarks,
@@ -172,20 +179,21 @@ def _named(path: Path, lines: Sequence[str]) -> tuple[Header, Reader] | None:
 
 
 def _shape(row: Header) -> str:
-    """Each field as n for a number or t for text. One that is empty is a space."""
+    """Returns a letter for each field: n for a number, t for text, or a space if it is empty."""
     return "".join("n" if _NUMBER.fullmatch(it) else "t" if it else " " for it in row.names)
 
 
 def _above(first: Header, rows: Sequence[Header], *names: str) -> Header:
-    """A header for the rows from `first` on. Further columns hold remarks."""
+    """Makes up a header for the rows from `first` on. Columns beyond `names` are ignored."""
     unnamed = [""] * (max(len(row.names) for row in rows) - len(names))
     return Header(first.line - 1, first.separator, [*names, *unnamed])
 
 
 def _shaped(rows: Sequence[Header]) -> tuple[Header, Reader] | None:
-    """The layouts that need no header: RTLF's class and time, and tlsfuzzer's long format.
+    """Recognises the layouts that need no header: RTLF's, and tlsfuzzer's long format.
 
-    The data starts at the first row that resembles the rest, so a damaged one is no title.
+    The data starts at the first row that resembles the rest, even in part. A damaged first row is
+    thus reported, and not skipped as a title.
     """
 
     def like(shape: str) -> list[Header]:
@@ -209,7 +217,11 @@ def _is_data(row: Header) -> bool:
 
 
 def _layout(path: Path, lines: Sequence[str]) -> tuple[Header, Reader]:
-    """In the last resort, the last row of names above the numbers names a class in each column."""
+    """Returns the header and the reader for a file that starts with these lines.
+
+    If no other layout fits, the last row of text above the numbers is taken to name a class in each
+    column.
+    """
     separator = next((s for s in _SEPARATORS if sum(s in line for line in lines[-5:]) > 2), ",")
     rows = [Header(n, separator, split(line, separator)) for n, line in enumerate(lines, 1)]
     rows = [row for row in rows if len(row.names) > 1 and any(row.names)]
@@ -242,7 +254,7 @@ def read_samples(path: Path) -> Recording:
         return read(path, dataclasses.replace(header, decimal=decimal))
     except UnicodeDecodeError:
         raise InputError(
-            f"{path} is not UTF-8 text: save it so, or name it .gz if it is."
+            f"{path} is not UTF-8 text. Save it as UTF-8, or add .gz to its name if it is gzipped."
         ) from None
     except (gzip.BadGzipFile, zlib.error, EOFError) as error:
         raise InputError(f"{path} is not a whole gzip file: {error}.") from None

@@ -18,7 +18,7 @@ __attribute__((noinline)) static uint64_t time_call(const subject *s, const oper
     int status = prepared == 0 ? s->impl->modexp(o->context, o->result, o->base, o->exponent,
                                                  o->exponent_bits)
                                : 0;
-    spin(delay); /* the planted control, of which every sample runs at least one step */
+    spin(delay); /* The planted delay. Even a delay of 0 runs one step. */
     uint64_t ticks = fenced_ticks() - start;
     driver_require_success(prepared, "prepare");
     driver_require_success(status, "modexp");

@@ -35,7 +35,7 @@ class Batch(NamedTuple):
 
 @dataclass
 class Contest:
-    """One comparison while it is being sampled."""
+    """The samples of one class or control, while they are being collected."""
 
     name: str
     fixed: Limbs | None  # None draws this side at random too, as the controls do
@@ -54,11 +54,11 @@ class Contest:
         self._alone.append(pairs.alone[:, 0] & pairs.alone[:, 1])
 
     def alone(self) -> NDArray[np.bool_]:
-        """For each pair, whether it had the core to itself."""
+        """Says for each pair whether it had the core to itself."""
         return np.concatenate(self._alone)
 
     def samples(self) -> tuple[NDArray[np.bool_], Floats]:
-        """Whether each call had the fixed input, and its ticks, in the order of measurement."""
+        """Returns whether each call had the fixed input, and its ticks, in measured order."""
         first = np.concatenate(self._fixed_first)
         ticks = np.concatenate(self._ticks).astype(np.float64).ravel()
         return np.column_stack([first, ~first]).ravel(), ticks
@@ -69,7 +69,7 @@ class Contest:
         return judge.compare_calmest(self.name, pairs, self.alone(), criteria, final)
 
     def conclude(self, step: float, criteria: Criteria, role: Role) -> Comparison:
-        """The comparison as a cell stores it."""
+        """Returns the comparison as a cell stores it, with the plots' data and dudect's t."""
         comparison = self.compare(step, criteria, final=True)
         comparison.max_t, comparison.role = judge.welch_t(*self.samples()), role
         return comparison
@@ -80,12 +80,15 @@ class Contest:
 
 
 def step_of(warm_up: Floats) -> float:
-    """The timer's step. A few long calls lie far apart, which says nothing about the timer."""
+    """Estimates the timer's step from the warm-up, but never below the step measured on this host.
+
+    The estimate is capped, since a few long calls lie far apart whatever the timer's step is.
+    """
     return max(min(timer_step(warm_up), 64.0), timer.chosen().step or 0)
 
 
 class Prober:
-    """The other end of `prober` in harness/native/probe.h."""
+    """Tells `prober` in harness/native/probe.h when to probe the core, and reads its answers."""
 
     def __init__(self) -> None:
         self._probes, self._idle_limit = np.empty(0), 0.0
@@ -100,7 +103,8 @@ class Prober:
     def alone(self, reply: bytes) -> NDArray[np.bool_]:
         """Says of each call of the last request whether the core was idle around it.
 
-        A label is final, since the test may not choose its samples anew at a later look.
+        The answer is never revised. The test would be invalid if it chose its samples anew at a
+        later look.
         """
         probes = np.frombuffer(reply, np.uint64)
         self._probes = np.append(self._probes[-_REMEMBERED_PROBES:], probes)
@@ -109,6 +113,8 @@ class Prober:
 
 
 class Sampler:
+    """Times calls in one process of sample.c."""
+
     def __init__(self, child: Child, inputs: ClassInputs, rng: np.random.Generator) -> None:
         self._child, self._inputs, self._rng = child, inputs, rng
         child.send(words(SECRETS.index(inputs.secret)), inputs.operands.encode())
@@ -126,7 +132,7 @@ class Sampler:
         return self.call_seconds
 
     def _records(self, count: int) -> Limbs:
-        """Rows of a delay, here 0, and a random secret."""
+        """Returns a row for each call: a delay of 0, and then a random secret."""
         return np.insert(self._inputs.random(self._rng, count), 0, 0, axis=1)
 
     def _time(self, records: Limbs, verify: bool = False) -> Batch:
@@ -144,8 +150,10 @@ class Sampler:
         return Batch(np.frombuffer(ticks, np.uint64), self._prober.alone(probes))
 
     def sample(self, contests: Sequence[Contest], pairs: int, shares: Sequence[int] = ()) -> None:
-        """Adds up to `pairs` pairs to each contest, or its share times as many. They are shuffled,
-        so that all meet the same noise."""
+        """Adds up to `pairs` pairs to each contest, multiplied by its entry in `shares`, if any.
+
+        The pairs of all contests are shuffled together, so that all meet the same noise.
+        """
         each = np.repeat(np.arange(len(contests)), shares or 1)
         pairs = max(1, min(pairs, _MAX_BATCH_BYTES // (2 * self._records(1).nbytes * len(each))))
         owners = self._rng.permutation(np.repeat(each, pairs))

@@ -33,9 +33,10 @@ ALLOWANCES = ByProfile(
 
 
 def share_time(asked: Sequence[Asked], setting: Setting) -> Iterator[Answer]:
-    """Without --budget, a cell that has no verdict yet may draw on time that others left.
+    """Runs the timing cells of one size, each with its share of the profile's time.
 
-    In an overview, only one without a proof may. The others state the bound that they reached.
+    Without --budget, a cell that has no verdict yet may go on, and draw on a common reserve. In an
+    overview, a cell whose question has a proof may not, and only states the bound that it reached.
     """
     allowed = ALLOWANCES.of(setting)
     criteria = Criteria(

@@ -31,7 +31,7 @@ _METHOD = (
     " until the evidence of a difference reaches the alarm line or the time is up. Two controls"
     " run among them: identical classes must not alarm, and a planted delay must be found. dudect's"
     " own t is given for comparison: it calls more than 10 a leak. Above 512 bits, full-length"
-    " exponents give a coarse bound, and short ones in far more calls a tight one."
+    " exponents give a coarse bound. Short ones allow far more calls, and give a tight bound."
 )
 _FIXTURE_METHOD = (
     "Neighbouring calls of the fixture's classes 0 and 1 are compared, until the evidence of a"
@@ -62,7 +62,7 @@ _PLOTS = (
 
 
 def _blinded_row(ranking: Ranking, row: Row, cell: Cell) -> list[Span]:
-    """It ends with what changed from the plain cell."""
+    """Returns a blinded cell's row, which ends with what the blinding changed."""
     plain = [c.verdict for c in row.of(cell.engine, cell.secret) if c.bits == cell.bits]
     effects = {
         "pass": "hides the leak" if plain == ["leak"] else "no leak found",
@@ -81,7 +81,7 @@ def _blinding_table(ranking: Ranking) -> Table:
 
 
 def _samples(comparisons: Sequence[Comparison]) -> str:
-    """As the plots count them: for each class, with its random partners."""
+    """Says how many samples each class has, counting its random partners as the plots do."""
     classes = [each for each in comparisons if each.role == "class"]
     counts = sorted({each.taken for each in classes})
     amount = " to ".join(f"{count:,}" for count in dict.fromkeys([counts[0], counts[-1]]))
@@ -135,7 +135,7 @@ def sections(ranking: Ranking) -> Iterator[Section]:
 
 
 def remarks(ranking: Ranking) -> Iterator[str]:
-    """A fixture's pass has no other evidence beside it, so every summary states its bound."""
+    """Yields the bound of each fixture that passed, since no other engine backs that pass."""
     for cell in ranking.results.cells:
         if Timing.of(cell).calls and cell.verdict == "pass":
             yield " ".join([f"{cell.impl}: {cell.reason}", cell.block.aside(), *cell.notes])

@@ -20,7 +20,9 @@ Looks = NDArray[np.intp]
 Test = Literal["shift", "spread", "rare"]
 
 SHARES: dict[Test, float] = {"shift": 0.6, "spread": 0.2, "rare": 0.2}
-BETS = 2.0 ** -np.arange(0, 10.5, 0.5)  # the values of λ, at most 1 so that a lower score is safe
+# The values of λ. With λ ≤ 1, λx - λ²x²/2 rises with x on [-1, 1]. So the test stays valid for a
+# score that is lower than a symmetric one, as it is for a shift within the tolerance.
+BETS = 2.0 ** -np.arange(0, 10.5, 0.5)
 
 _NOISE_WINDOW = 48
 _QUIET = 0.7  # pairs count fully while the noise is below this share of its usual level
@@ -52,7 +54,7 @@ def timer_step(ticks: Floats) -> float:
 
 
 def past_scale(sizes: Floats, floor: float) -> Floats:
-    """The geometric mean of `sizes + floor` over recent pairs, not counting the present one."""
+    """Returns for each pair the geometric mean of |size| + `floor` over recent earlier pairs."""
     if len(sizes) == 0:
         return sizes
     totals = np.cumsum(np.log(np.abs(sizes[:-1]) + floor))
@@ -62,14 +64,17 @@ def past_scale(sizes: Floats, floor: float) -> Floats:
 
 
 def quietness(scale: Floats) -> Floats:
-    """Weights in (0, 1] that let the pairs of a quiet stretch count most."""
+    """Returns weights in (0, 1] that let the pairs of a quiet stretch count most."""
     usual = np.exp(np.cumsum(np.log(scale)) / np.arange(1, len(scale) + 1))
     weights: Floats = np.minimum(1, _QUIET * usual / scale)
     return weights
 
 
 def usual_looks(count: int) -> Looks:
-    """After every pair up to 100, then whenever the count has grown by 1%, and at the end."""
+    """Returns the numbers of pairs at which the test *looks* at the evidence.
+
+    It looks after every pair up to 100, then whenever the count has grown by 1%, and at the end.
+    """
     steps = np.arange(int(np.log(max(count, 1)) / np.log(_LOOK_GROWTH)) + 1)
     grid = (_LOOK_GROWTH**steps).astype(np.intp)
     return np.unique(np.append(grid[grid < count], count))
@@ -90,7 +95,7 @@ class Sums:
         return cls(s, v)
 
     def log_evidence(self, sign: int, rows: NDArray[np.intp]) -> Floats:
-        """Against the hypothesis that `sign` times each score has no upward drift."""
+        """Returns the log evidence, at the looks `rows`, that `sign` times a score drifts up."""
         s, v = sign * self.s[rows, :, None], self.v[rows, :, None]
         logs = BETS * s - BETS**2 * v / 2
         peak = logs.max(axis=(1, 2), keepdims=True)
@@ -98,13 +103,17 @@ class Sums:
         return total
 
     def ceiling(self) -> Floats:
-        """An upper bound of the log evidence at each look: what the best bet would have won."""
+        """Returns a cheap upper bound on the log evidence at each look: that of the best λ."""
         best: Floats = np.max(self.s**2 / (2 * self.v + 1e-300), axis=1)
         return best
 
 
 def _shift_sums(difference: Floats, scale: Floats, looks: Looks, monotone: bool) -> Sums:
-    """A score that returns to 0 for large differences ignores pairs hit by an interrupt."""
+    """Sums the scores of the test for a shift.
+
+    Unless it must be `monotone`, a score returns to 0 for a large difference, and so ignores a pair
+    that an interrupt hit.
+    """
     units = (difference / (width * scale) for width in (0.25, 1))
     scores = (u / np.sqrt(1 + u * u) if monotone else 2 * u / (1 + u * u) for u in units)
     weight = np.append(0, quietness(scale[1:]))
@@ -153,8 +162,9 @@ class SequentialTest:
         self.looks = usual_looks(len(pairs)) if looks is None else looks
 
         def sums(allowance: float) -> dict[Test, Sums]:
-            # With a tolerance, each direction is tested against the largest accepted shift. Scores
-            # that only grow with the difference stay valid for every smaller one.
+            # With a tolerance, each direction is tested against the largest accepted shift. The
+            # scores are then monotone in the difference, so the test is also valid for every
+            # smaller shift.
             spread = _spread_sums(pairs, allowance, self.looks)
             excess, monotone = pairs.fixed - pairs.random - allowance, tolerance > 0
             scale = past_scale(excess, 2 * pairs.step)
@@ -168,7 +178,7 @@ class SequentialTest:
         self._directions = {1: slower, -1: sums(-tolerance) if tolerance else slower}
 
     def by_test(self, rows: NDArray[np.intp]) -> dict[Test, Floats]:
-        """Each test's part of the log evidence, at the looks numbered `rows`."""
+        """Returns each test's part of the log evidence, at the looks numbered `rows`."""
         return {
             test: np.logaddexp(
                 *(s[test].log_evidence(d, rows) for d, s in self._directions.items())

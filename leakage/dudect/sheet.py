@@ -33,7 +33,7 @@ class Header:
         return lower.index(name) if name in lower else None
 
     def line_of(self, rows: "pd.DataFrame | pd.Series[Any]", marked: NDArray[np.bool_]) -> int:
-        """The line of the first marked row."""
+        """Returns the line in the file of the first marked row."""
         return self.line + 1 + int(rows.index[int(np.argmax(marked))])
 
 
@@ -77,7 +77,11 @@ def times_in(path: Path, header: Header, column: "pd.Series[Any]", name: str) ->
 
 
 def decimal_mark(path: Path, header: Header, lines: list[str], columns: list[int]) -> str:
-    """Decides from the first rows. Commas and points both serve as thousands separators too."""
+    """Returns the file's decimal mark, judged from its first rows.
+
+    Commas and points also serve as thousands separators. In a file where they may be either, as
+    when all times look like 1,234, it raises InputError.
+    """
     rows = [split(line, header.separator) for line in lines[header.line : -1]]
     marked = [row[i] for row in rows for i in columns if i < len(row) and re.search("[.,]", row[i])]
     if header.separator == "," or not marked:
@@ -92,7 +96,7 @@ def decimal_mark(path: Path, header: Header, lines: list[str], columns: list[int
 
 
 def read_rows(path: Path, header: Header, samples_per_row: int) -> pd.DataFrame:
-    """Rows keep their index from the file, so that a message can name the line."""
+    """Reads the rows that are not blank. Each keeps its index, from which its line follows."""
     width = len(header.names)
     limit = MAX_SAMPLES // samples_per_row
     # A column that mixes numbers and text draws a warning. `times_in` names the line.
@@ -120,6 +124,9 @@ def read_rows(path: Path, header: Header, samples_per_row: int) -> pd.DataFrame:
             raise InputError(f"{path}, line {line} opens a quote that runs over later rows.")
     if (extra := rows[width].notna()).any():
         line = header.line_of(rows, extra.to_numpy())
-        raise InputError(f"{path}, line {line} has more fields than the header: a decimal comma?")
+        raise InputError(
+            f"{path}, line {line} has more fields than the header. If its times have a decimal"
+            " comma, separate the fields with semicolons."
+        )
     blank = np.logical_and.reduce([rows[column].isna() for column in range(width)])
     return rows.loc[~blank] if blank.any() else rows

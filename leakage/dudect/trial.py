@@ -33,14 +33,14 @@ _NULL_SHARE = 0.2  # of the budget, during which identical classes are compared
 # enough pairs for slow calls as rare as 1 in 500 to stand out on a quiet machine.
 _FINE_ENOUGH, _PAIRS_FOR_RARE = 0.1, 20_000
 _CONFIRMATION_FACTOR = 8
-_LEAD = 0.5  # digits of evidence that a search follows
-_FAVOUR = 8  # the pairs of a class that a search favours, for each one of another
+_LEAD = 0.5  # A search favours the class with most evidence, if its log10 is above this.
+_FAVOUR = 8  # A favoured class gets this many pairs for each pair of another.
 
 
 @dataclass(frozen=True)
 class TimeBudget:
     seconds: float
-    limit: float  # it goes on up to here while it has no verdict
+    limit: float  # A test that has no verdict after `seconds` may go on until this.
 
 
 def is_fine(looks: Sequence[Comparison], pairs: int) -> bool:
@@ -60,8 +60,12 @@ def _sample_round(
 
 
 class Trial:
-    """The samples of one length. A `search` looks for small leaks: it also times the two extremes
-    of the exponent's weight against each other, and spends what a pass leaves on the likeliest."""
+    """Takes the samples for one length of the exponent, as soon as it is constructed.
+
+    With `search`, it looks harder for small leaks. It then also times the heaviest exponent against
+    the lightest. Once it has the bound for a pass, it spends most of the remaining time on that
+    comparison and on the class with most evidence.
+    """
 
     def __init__(
         self,
@@ -102,7 +106,8 @@ class Trial:
 
     def _contests(self, inputs: ClassInputs) -> dict[str, Contest]:
         contests = {name: Contest(name, value) for name, value in inputs.fixed.items()}
-        # An accepted leak of either class would show in the contrast as one that is not.
+        # If the manifest accepts a leak of either class, the contrast would show that leak again,
+        # under a name that is not accepted.
         accepted = any(self._accepts_class(name) for name in CONTRASTED)
         if self._search and inputs.secret == "exponent" and not accepted:
             heavy, light = (inputs.fixed[name] for name in CONTRASTED)
@@ -118,7 +123,10 @@ class Trial:
         return self._accepts_class(comparison.name)
 
     def _sample(self, sampler: Sampler) -> float:
-        """Returns the seconds spent. A class stops at an accepted alarm, and all at any other."""
+        """Samples until there is a verdict or the time is up, and returns the seconds spent.
+
+        An alarm that the manifest accepts stops only its own class. Any other stops them all.
+        """
         start = monotonic()
         classes, controls = list(self.classes), [self.null, self.delay]
         deadline, favoured = start + self.budget.seconds, list[str]()
@@ -163,7 +171,7 @@ class Trial:
     def _alarms_again(self, alarm: Comparison) -> bool:
         criteria = dataclasses.replace(self.criteria, alpha=CONTROL.alpha)
         enough = _CONFIRMATION_FACTOR * alarm.samples / 2
-        if alarm.idle_core:  # which counts only a part of the pairs that it took
+        if alarm.idle_core:  # Its `samples` leave out the pairs on a shared core.
             enough /= next(each for each in self.classes if each.name == alarm.name).alone().mean()
         with self._fresh_process() as (_, inputs, sampler):
             contest = self._contests(inputs)[alarm.name]

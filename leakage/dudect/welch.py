@@ -41,7 +41,7 @@ class WelchTests:
 
 
 def _moments(values: NDArray[np.float64], bins: NDArray[np.intp], size: int) -> NDArray[np.float64]:
-    """Count, sum and sum of squares of the values in each bin and all bins below it."""
+    """Returns the count, sum and sum of squares of the values in each bin and all below it."""
     weights = (None, values, values * values)
     return np.cumsum([np.bincount(bins, w, size) for w in weights], axis=1, dtype=np.float64)
 
@@ -49,7 +49,7 @@ def _moments(values: NDArray[np.float64], bins: NDArray[np.intp], size: int) -> 
 def welch_tests(
     is_one: NDArray[np.bool_], ticks: NDArray[np.float64], batch: int = BATCH
 ) -> WelchTests:
-    """Takes each sample's class and time, in the order of measurement."""
+    """Runs dudect's tests on each sample's class and time, given in the order of measurement."""
     first = np.sort(np.append(ticks[: batch - 1], 0))
     shares = 1 - 0.5 ** (10 * np.arange(1, CROPS + 1) / CROPS)
     thresholds = first[(len(first) * shares).astype(np.intp)]

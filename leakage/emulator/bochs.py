@@ -27,9 +27,10 @@ _SECTOR, _SECTOR_BYTES = 0x7C00, 512
 _CALLS = 9 << 20
 BASE = 10 << 20
 _CALL = struct.Struct("<8Q")
-_MAX_MEGABYTES = 1024  # one page
-# Bochs loads an image into one run of host memory, but gives each block of the guest the next
-# part of that run when it is first touched. So the debugger first reads them all in order.
+_MAX_MEGABYTES = 1024  # guest.S maps one page of this size
+# Bochs loads an image into one contiguous piece of host memory. But it gives each block of the
+# guest the next part of that piece only when the block is first touched. So the debugger first
+# reads all blocks in order, or the image would be scrambled.
 _BLOCK_BYTES = 128 << 10
 _DISK_BYTES = 2 * 16 * 63 * _SECTOR_BYTES
 
@@ -52,7 +53,8 @@ panic: action=fatal
 # For Bochs's debugger. Each `c` runs to the guest's next stop.
 _TRACING = "trace on\ntrace-mem on\n{run}\ntrace off\ntrace-mem off\n"
 
-# True traces a whole call. A range traces those of its instructions, and must end before it does.
+# What to trace of a call: nothing, all of it, or a range of its instructions. A range must end
+# before the call does.
 Traced = bool | range
 
 
@@ -89,7 +91,7 @@ def _release_of(path: str) -> Release:
 
 
 def release() -> Release:
-    """Raises Unavailable, with the release's name, for one that cannot serve."""
+    """Returns the installed release. Raises Unavailable if it is too old or has no debugger."""
     return _release_of(require_bochs())
 
 

@@ -11,7 +11,7 @@ from ctexp.harness.numbers import limbs
 from ctexp.harness.operands import Operands
 from ctexp.leakage.emulator.subject import Emulated, Session
 
-_SHORTEST_COST = 8  # exponent bits that the table and the conversions are worth
+_SHORTEST_COST = 8  # The table and the conversions cost about as much as this many exponent bits.
 
 
 class WrongCase(WrongResult):
@@ -38,7 +38,7 @@ class Call:
 
 
 def calls_of(suites: Sequence[Suite], bits: int, lanes: int) -> Iterator[Call]:
-    """Gives each suite a lane, and puts cases of like length side by side."""
+    """Yields calls for all cases: a suite to a lane, with cases of like length side by side."""
     for first in range(0, len(suites), lanes):
         group = [suites[(first + lane) % len(suites)] for lane in range(lanes)]
         moduli = [suite.modulus for suite in group]
@@ -51,7 +51,7 @@ def calls_of(suites: Sequence[Suite], bits: int, lanes: int) -> Iterator[Call]:
 
 
 def _affordable(calls: Sequence[Call], work: int) -> list[Call]:
-    """The longest call that takes at most half of the work, then the shortest ones."""
+    """Chooses the longest call that takes at most half of `work`, then the shortest that fit."""
     waiting = sorted(calls, key=lambda call: call.work)
     longest = max(0, sum(call.work <= work // 2 for call in waiting) - 1)
     chosen = [waiting.pop(longest)]
@@ -64,7 +64,10 @@ def _affordable(calls: Sequence[Call], work: int) -> list[Call]:
 
 
 def check_cases(subject: Emulated, seed: int, work: int) -> tuple[int, int]:
-    """Returns how many cases ran, and how many there are. `work` is in limbs² by exponent bits."""
+    """Checks cases, and returns how many ran and how many there are.
+
+    `work` is the budget, in limbs² times exponent bits.
+    """
     limit = subject.build.impl.manifest.max_exponent_bits
     suites = inputs.shortened(inputs.suites(subject.bits, seed), limit)
     calls = _affordable(list(calls_of(suites, subject.bits, subject.lanes)), work)

@@ -18,9 +18,9 @@ from ctexp.leakage.identity import distinct
 from ctexp.leakage.trace import secrets
 
 _SHORT_EXPONENT = 5
-_OVERHEAD_BITS = 8  # that the table and the conversions are worth
+_OVERHEAD_BITS = 8  # The table and the conversions cost about as much as this many exponent bits.
 _FEWEST_SECRETS = 2
-_FEWEST_BITS_IN_A_PART = 8  # worth more than a window
+_FEWEST_BITS_IN_A_PART = 8  # so that a traced part has more than one window
 _UNSEEN_ADDRESSES = (b"prefetch", b"clflush", b"clwb")  # Bochs prints none for these
 _INSTRUCTIONS_A_BOOT = 1 << 19  # Bochs prints about 150 bytes for each
 
@@ -48,12 +48,13 @@ class TraceComparison:
         self._rng = seeded("emulator", subject.bits, seed)
         self._sites: dict[tuple[Kind, int], None] = {}  # an ordered set
         self.tried = 0
-        self.part = 0  # instructions of a full-length call, if it was too long to trace
+        # If a full-length call was too long to trace whole, how many of its instructions were.
+        self.part = 0
         self.unseen: str | None = None  # an instruction whose addresses were not compared
         self.used_ifma = False
 
     def _trace(self, inputs: Sequence[Operands], traced: Traced) -> list[list[Trace]]:
-        """Returns each input's traces: that of modexp, after that of prepare for the modulus."""
+        """Returns each input's traces: modexp's, after prepare's if the secret is the modulus."""
         session = Session(self._subject)
         with_prepare = self._secret == "modulus" and traced is True
         kept = []
@@ -73,7 +74,8 @@ class TraceComparison:
 
     def _note_differences(self, reference: Trace, other: Trace) -> None:
         for kind, index in differences(reference, other):
-            # What happens in the guest's memcpy is the doing of the call, before the PLT's jump.
+            # A difference inside guest.S's memcpy or the like is blamed on its caller. So go back
+            # to the library, and past the jump in its PLT.
             if reference[index].address < BASE:
                 while index > 0 and reference[index].address < BASE:
                     index -= 1
@@ -81,7 +83,7 @@ class TraceComparison:
             self._sites[kind, reference[index].address - BASE] = None
 
     def _compare(self, exponent_bits: int, instructions: int, traced: Traced = True) -> int:
-        """Traces as many secrets as the instructions allow, and returns those of one modexp."""
+        """Compares as many secrets as `instructions` allow. Returns the length of a modexp."""
         subject = self._subject
         first = secrets.reference(self._rng, subject.bits, subject.lanes, exponent_bits)
         [reference] = self._trace([first], traced)
@@ -100,10 +102,10 @@ class TraceComparison:
         return len(reference[-1])
 
     def run(self, instructions: int, full: int | None = None) -> None:
-        """Spends half on many secrets with a short exponent, and half on a few with a full one.
+        """Spends half of `instructions` on a short exponent, and half on a full-length one.
 
-        Algorithms choose their window by the exponent's length, so a call that is too long is
-        traced in part, from after its table is built, and not shortened.
+        A call that is too long is traced in part, starting after its table is built. A shorter
+        exponent would not do, since algorithms choose their window by the exponent's length.
         """
         bits, half = full or self._subject.bits, instructions // 2
         short = min(_SHORT_EXPONENT, bits)
@@ -112,7 +114,8 @@ class TraceComparison:
         wanted = max(half // (1 + _FEWEST_SECRETS), _FEWEST_BITS_IN_A_PART * per_bit)
         if whole <= wanted:
             self._compare(bits, half)
-        elif all(kind != "branch" for kind, _ in self._sites):  # else its length is unknown
+        # After a secret branch, a call's length is unknown, and the part might not fit.
+        elif all(kind != "branch" for kind, _ in self._sites):
             self.part = min(wanted, whole // 5)
             self._compare(bits, 0, range(whole // 10, whole // 10 + self.part))
 

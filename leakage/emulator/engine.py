@@ -18,7 +18,7 @@ _EVIDENCE = "This is the IFMA build under the Bochs emulator, not on this CPU."
 
 @dataclass(frozen=True)
 class EmulatedWork:
-    work: int = 1 << 25  # on results, in limbs² by exponent bits
+    work: int = 1 << 25  # for checking results, in limbs² times exponent bits
     instructions: int = 1 << 21  # to trace
 
 
@@ -51,7 +51,7 @@ def _examine(question: Question, built: Build, effort: EmulatedWork) -> Cell:
 
 
 def emulated(question: Question, build: Build, effort: EmulatedWork = DEFAULT_EFFORT) -> Answer:
-    """`build` is this host's. The cell describes the one that was emulated."""
+    """Builds the implementation again for IFMA, and examines that. The cell names the new build."""
     try:
         build = ifma_build(build.target)
         cell = _examine(question, build, effort)

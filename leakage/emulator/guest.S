@@ -1,6 +1,6 @@
 /* All that the emulated machine runs besides the code under test: one boot sector.
  *
- * It enters long mode with AVX-512 enabled, and makes the calls listed at CALLS, which machine.py
+ * It enters long mode with AVX-512 enabled, and makes the calls listed at CALLS, which bochs.py
  * defines. A call is eight words: the function, five arguments, whether to trace it, and room for
  * what it returns. Function 0 ends the list. */
 #define SECTOR 0x7c00

@@ -11,7 +11,10 @@ _SYMBOLIC = (1, 6, 7)  # R_X86_64_64, R_X86_64_GLOB_DAT and R_X86_64_JUMP_SLOT
 
 
 def image(file: Elf, base: int, imports: Mapping[str, int]) -> bytearray:
-    """Returns its memory when loaded at `base`. Raises Unavailable if it needs more."""
+    """Returns the object's memory when it is loaded at `base`.
+
+    Raises Unavailable if it needs a symbol that `imports` lacks, or an unknown kind of relocation.
+    """
     if missing := sorted(file.imports - set(imports)):
         raise Unavailable(f"It needs {', '.join(missing[:5])}, which the emulator lacks.")
     memory = bytearray(max(segment.p_vaddr + segment.p_memsz for segment in file.segments))

@@ -36,7 +36,7 @@ class _TigerLake(Target):
 
     @property
     def picks(self) -> Picks:
-        """On a CPU with IFMA its verdict stands in for the host's build, so it has the same."""
+        """On a host with IFMA the verdict stands for the host's build, so it has that tuning."""
         return super().picks if "ifma" in super().kernels else {}
 
 
@@ -122,7 +122,7 @@ class Session:
         self._fill(self._modulus, 0, self._number_bytes)  # it is valid during the call only
 
     def modexp(self, operands: Operands, traced: Traced = False) -> int:
-        """Returns where the result will be kept."""
+        """Adds a call of modexp, and returns the address at which its result will be kept."""
         self._stage(self._base, pack(operands.base, operands.bits))
         self._stage(self._exponent, pack(operands.exponent, operands.exponent_bits))
         self._fill(self._result, _GUARD[0], self._number_bytes)

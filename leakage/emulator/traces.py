@@ -59,7 +59,10 @@ def read(path: Path) -> list[Trace]:
 
 
 def _coarsest(ours: Step, theirs: Step) -> Kind:
-    """A masked access has an entry for each element that it touches, so counts may differ."""
+    """Returns the coarsest unit in which two steps' accesses differ.
+
+    A masked access has an entry for each element that it touches, so even their number may differ.
+    """
 
     def touched(step: Step, unit: int) -> list[tuple[int, int]]:
         return [(first // unit, last // unit) for first, last in step.accesses]
@@ -68,10 +71,10 @@ def _coarsest(ours: Step, theirs: Step) -> Kind:
 
 
 def differences(reference: Trace, other: Trace) -> Iterator[TraceMismatch]:
-    """Ends at the first branch that goes two ways: what follows is not compared.
+    """Yields the differences of two traces, up to the first branch that goes two ways.
 
-    Both end with the instruction after the call, or are equally long parts of one. Parts that start
-    at different instructions were parted by a branch before them.
+    Both traces end with the instruction after the call, or are equally long parts of a call. If two
+    parts start at different instructions, an earlier branch went two ways.
     """
     for index, (ours, theirs) in enumerate(zip(reference, other, strict=True)):
         if ours.address != theirs.address:

@@ -13,10 +13,10 @@ from ctexp.harness.terms import Kind
 class OperationModel(Record):
     """What the ops engine recorded. A sequence has a letter for each operation."""
 
-    claims: dict[Kind, bool] = Field(description="Whether the manifest claims to be free of each")
+    claims: dict[Kind, bool] = Field(description="For each kind, whether it is claimed absent")
     exponent_bits: int
     sequences: list[str] = Field([], description="For two exponents, possibly cut short")
-    harmless: list[list[int]] = Field([], description="For each, where a fault was lost")
+    harmless: list[list[int]] = Field([], description="Where in each a fault changed nothing")
     revealed_bits: dict[Kind, int]
     revealed_bits_structured: dict[Kind, int] | None = Field(
         None, description="The same for an exponent whose low half is zero"

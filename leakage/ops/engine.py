@@ -51,7 +51,10 @@ class _Survey:
 
 
 def _probes(question: Question, lanes: int) -> dict[str, Operands]:
-    """One modulus and base with several exponents. None is 0, which the result itself shows."""
+    """Returns the operands to try, by name: one modulus and base, with several exponents.
+
+    The exponent 0 is left out. It leaves the base unused in any algorithm, and the result shows it.
+    """
     rng = seeded("ops", question.bits, question.seed)
     length = min(question.length(), _MAX_CALL_WORK // limbs(question.bits) ** 2)
     drawn = random_operands(rng, question.bits, lanes, length)
@@ -68,7 +71,10 @@ def _probes(question: Question, lanes: int) -> dict[str, Operands]:
 
 
 def _sample(question: Question, total: int, size: int, ends: int = 0) -> Sequence[int]:
-    """Equal totals give equal samples, so that two calls are corrupted in the same places."""
+    """Returns `size` numbers below `total`, among them the first and the last `ends`.
+
+    Equal totals give equal samples, so that two calls are corrupted in the same places.
+    """
     if size >= total:
         return range(total)
     rng = seeded("ops sample", question.seed)
@@ -81,7 +87,8 @@ def _run_control(child: Child, question: Question) -> None:
     drawn = random_operands(seeded("ops control", question.seed), question.bits, 1, _CONTROL_BITS)
     planted = observer.record(dataclasses.replace(drawn, exponent=[_CONTROL_EXPONENT]))
     evidence = ModelEvidence()
-    # Flips alone find a safe error only in a regular sequence, so a second call is corrupted whole.
+    # Flipping bits finds a safe error only where the sequence stays the same, and the control's
+    # does not. So two calls get a fault in every operation, and are compared.
     other = observer.record(dataclasses.replace(drawn, exponent=[ones(_CONTROL_BITS)]))
     for recording in (planted, other):
         observer.corrupt(recording, range(len(recording.sequence)))
@@ -92,12 +99,16 @@ def _run_control(child: Child, question: Question) -> None:
 
 
 def _require_coverage(recording: Recording) -> None:
-    """A random exponent of n bits needs about n + n / log2(n) operations by any method."""
+    """Raises UnsupportedSize if the hook saw too few operations to have seen them all.
+
+    Any method needs about n + n / log2(n) operations for a random n-bit exponent. To leave a
+    margin, only half of the second term is required.
+    """
     length, seen = recording.operands.exponent_bits, len(recording.sequence)
     if seen < length + length / (2 * math.log2(length)):
         raise UnsupportedSize(
             f"The hook recorded {seen} operations, too few for an exponent of {length} bits:"
-            " it multiplies by other means than impls/lib's."
+            " the code does not multiply only through impls/lib."
         )
 
 
@@ -157,7 +168,10 @@ def _findings(hooked: Build, survey: _Survey) -> list[Finding]:
 
 
 def _model(claims: dict[Kind, bool], survey: _Survey) -> OperationModel:
-    """Keeps the random exponent's sequence, and that of the first exponent that looks different."""
+    """Returns what the cell stores, with the sequences of two exponents.
+
+    They are the random exponent, and the first whose sequence or faults differ from it.
+    """
     looks = {name: (r.sequence, r.lost_faults()) for name, r in survey.recordings.items()}
     shown = [RANDOM, next((name for name in looks if looks[name] != looks[RANDOM]), STRUCTURED)]
     return OperationModel(

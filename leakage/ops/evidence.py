@@ -31,7 +31,10 @@ class ModelEvidence:
             self.sites["safe-error"].setdefault(site, (a, b))
 
     def suspects(self) -> set[int]:
-        """The positions whose faults are known to tell, if few enough to try with every flip."""
+        """Returns the positions at which a fault is known to reveal something.
+
+        They are tried with every flipped bit, so it returns none if there are too many.
+        """
         pairs = self.sites["safe-error"].values()
         positions = {p for a, b in pairs for p in {*a.lost_faults()} ^ {*b.lost_faults()}}
         return positions if len(positions) <= _MAX_SUSPECTS else set()
@@ -42,7 +45,10 @@ class ModelEvidence:
 
 
 def _irregular_site(a: Recording, b: Recording) -> int:
-    """The site whose number of calls differs most, or else the first that is out of turn."""
+    """Returns the site to blame for two sequences that differ.
+
+    That is the one whose number of calls differs most, or else the first where the letters differ.
+    """
     surplus = Counter(a.sites.tolist())
     surplus.subtract(b.sites.tolist())
     site = max(surplus, key=lambda site: abs(surplus[site]))
@@ -53,10 +59,11 @@ def _irregular_site(a: Recording, b: Recording) -> int:
 
 
 def _telling_sites(a: Recording, b: Recording) -> list[int]:
-    """The sites where a fault is lost in one call, and the matching fault is not in the other.
+    """Returns the sites where a fault is harmless in one call, but not in the other.
 
-    Operations match by position. If the sequences differ they match by site and turn, so that a
-    product which is never used does not count merely because others have shifted it.
+    If the sequences are equal, operations are matched by position. Otherwise they are matched by
+    their site and their turn there. A product that is never used would else count as a leak merely
+    because other operations have shifted it.
     """
     telling = []
     for ours, theirs in ((a, b), (b, a)):
@@ -81,8 +88,8 @@ def revealed_bits(
     """Flips each of the exponent's `bits` in turn, and counts those that each kind reveals.
 
     A bit is revealed if its flip makes a change that no other flip makes, so an observation that
-    shows only the weight reveals none. Faults are tried only nearby and at the suspects: every
-    fault with every flip would take hundreds of times longer.
+    shows only the weight reveals none. Faults are tried only near the first output that changes,
+    and at `evidence.suspects()`. Every fault with every flip would take hundreds of times longer.
     """
     outcomes: list[Recording] = []
     suspects = evidence.suspects()

@@ -1,4 +1,4 @@
-/* Linked into the hooked build: the far end of lib/hook.h, and the planted control. */
+/* Linked into the hooked build: the function that lib/hook.h calls, and the planted control. */
 #include "hooked.h"
 
 #include "lib/abi.h"

@@ -36,6 +36,6 @@ def hooked_build(plain: Build) -> Build:
 
 
 def call_stack(hooked: Build, return_address: int) -> list[StackEntry]:
-    """The call before an address, then the functions that it was inlined into."""
+    """Returns the call before this address, then the functions that it was inlined into."""
     stack = Place(hooked.path, return_address - 1).stack
     return [replace(entry, place=None, function=entry.function or "modexp") for entry in stack]

@@ -30,7 +30,8 @@ static void record(int letter, ctexp_limb *output, size_t limbs, const void *sit
     count++;
 }
 
-/* The smallest fault keeps a value within the bounds that the arithmetic relies on. */
+/* Flips the lowest bit of one operation's output. So small a fault keeps the value within the
+ * bounds that the arithmetic relies on. */
 static void corrupt(int letter, ctexp_limb *output, size_t limbs, const void *site) {
     (void)letter, (void)limbs, (void)site;
     if (count++ == victim) {

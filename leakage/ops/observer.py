@@ -31,13 +31,15 @@ class Recording:
     sequence: str
     sites: NDArray[np.uint64]
     digests: NDArray[np.uint64]
-    harmless: dict[int, bool] = field(default_factory=dict)  # by each position corrupted so far
+    # For each position that was corrupted so far, whether the result stayed the same.
+    harmless: dict[int, bool] = field(default_factory=dict)
 
     def lost_faults(self) -> list[int]:
+        """Returns the positions at which a fault left the result unchanged."""
         return sorted(position for position, lost in self.harmless.items() if lost)
 
     def names(self) -> list[tuple[int, int]]:
-        """Each operation as its site and its turn there, which outlast a shift in the sequence."""
+        """Names each operation by its site and its turn there, whatever its position."""
         turns: Counter[int] = Counter()
         names = []
         for site in self.sites.tolist():
@@ -46,7 +48,7 @@ class Recording:
         return names
 
     def parts_from(self, other: "Recording") -> int:
-        """The first position at which the two have different outputs, or where one ends."""
+        """Returns the first position at which the two have different outputs, or where one ends."""
         common = min(len(self.digests), len(other.digests))
         different = np.flatnonzero(self.digests[:common] != other.digests[:common])
         return int(different[0]) if different.size else common
@@ -71,6 +73,7 @@ class Observer:
         return self._latest
 
     def repeat(self, recording: Recording) -> None:
+        """Runs the call again, so that faults go into it. Raises Unrepeatable if it differs."""
         if self.record(recording.operands).sequence != recording.sequence:
             raise Unrepeatable
         self._latest = recording

@@ -35,7 +35,8 @@ _COUNTS = "The counts are the bits of a random exponent that each observation re
 _LETTERS = (
     "Here are the last operations of a call for two exponents, and in the HTML page also the first."
     " S is a squaring, M a multiplication, H a half-size one and C a product of a combined one."
-    " Lower case shows where a fault is lost. Where the two differ, an attacker learns something."
+    " Lower case shows where a fault leaves the result unchanged. Where the two exponents differ,"
+    " an attacker learns something."
 )
 _MAX_LETTERS = 32
 
@@ -47,7 +48,7 @@ def _model(cell: Cell) -> OperationModel:
 
 
 def modelled(summary: Ranking) -> list[tuple[Row, Cell]]:
-    """The cells that have recorded sequences."""
+    """Returns the cells that have recorded sequences."""
     cells = summary.results.cells
     return summary.with_rows(c for c in cells if (model := Modelled.of(c).ops) and model.sequences)
 
@@ -72,7 +73,7 @@ def _found(cell: Cell, kind: Kind) -> Badge:
 
 
 def _lettered(model: OperationModel) -> Iterator[tuple[str, str]]:
-    """Each exponent's name and operations, in lower case where a fault was lost."""
+    """Yields each exponent's name and operations, in lower case where a fault changed nothing."""
     names = model.exponents or "AB"
     for name, text, lost in zip(names, model.sequences, map(set, model.harmless), strict=False):
         yield name, "".join(c.lower() if i in lost else c for i, c in enumerate(text))
@@ -86,7 +87,7 @@ def _row(label: str, cell: Cell) -> list[Span]:
 
 
 def _strips(model: OperationModel) -> list[Paragraph]:
-    """The start and the end of each sequence, as letters that wrap on a narrow page."""
+    """Returns the start and the end of each sequence, as letters that wrap on a narrow page."""
     strips = []
     for name, text in _lettered(model):
         ends = text[:_MAX_LETTERS] + text[_MAX_LETTERS:][-_MAX_LETTERS:]

@@ -1,9 +1,9 @@
 /* Replaces malloc in the traced process, so that the heap's history leaves no mark on a trace.
  *
- * The C library's allocator still does the work, but untraced. Every block gets pages of its own
- * and the same offset in the first, and the tool renames those pages. The offset is as near
- * the end of a cache line as malloc may put it, so a table that keeps to its lines by luck does
- * not.
+ * The C library's allocator still does the work, but untraced. Every block gets pages of its own,
+ * which the tool renames, and starts at the same offset in the first. That offset is as near the
+ * end of a cache line as malloc may put a block. So a table that keeps to its cache lines only when
+ * it happens to be aligned is caught.
  */
 #include "protocol.h"
 
@@ -68,7 +68,8 @@ __attribute__((noinline)) static void *exchange(void *old, size_t size, size_t a
     return block;
 }
 
-/* A real allocator branches on the size, so this does, on every bit. Nothing else shows. */
+/* Calls `exchange` without tracing it. A real allocator branches on the size, so this first
+ * branches on every bit of it. A secret size is thus a finding. */
 static void *untraced(void *old, size_t size, size_t alignment) {
     for (size_t rest = size; rest != 0; rest >>= 1) {
         if (rest & 1) {

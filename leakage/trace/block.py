@@ -25,7 +25,7 @@ class Traced(UnderValgrind):
     recovered_bits: dict[Kind, int] | None = Field(
         None, description="By observer: the exponent's bits read from one trace, beyond guessing"
     )
-    training_traces: int | None = Field(None, description="That the decoder learnt from")
+    training_traces: int | None = Field(None, description="The traces that the decoder learnt from")
     seconds: Seconds | None = None
 
     def slimmed(self) -> Self:

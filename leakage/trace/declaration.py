@@ -24,9 +24,10 @@ FLIPS = ByProfile(
     quick_overview=Flips(sample=64, exact_bits=0, training=Training()),
 )
 
-# Beside a proof it only cross-checks.
+# Where there is a proof, trace only cross-checks it, and so does far less.
 _FLIPS_IF_PROVED = Flips(sample=2, exact_bits=0, long_events=0, most_events=24 << 20)
-_SAMPLING_SLACK = 0.35  # of the secret's bits, where two counts come from different flips
+# Counts from different flips may differ by this share of the secret's bits without failing a gate.
+_SAMPLING_SLACK = 0.35
 
 
 def _examine(question: Question, build: Build, setting: Setting) -> Answer:

@@ -15,8 +15,12 @@ from ctexp.leakage.trace.tracer import KINDS, Difference, Doubt, TracedCall, Tra
 _ADDRESS_KINDS = KINDS[1:-1]
 _PICTURES = 8
 _ATTEMPTS = 3
-_CONFIRMATIONS = 10  # pairs of runs: noise that ignores the secret fits them once in 184,756
-_CONFIRMATION_EVENTS = 4 << 20  # to spend on each side of those, unless there are threads
+# Pairs of runs that confirm a site. Noise that ignores the secret matches their random order once
+# in 184,756 tries.
+_CONFIRMATIONS = 10
+# Long calls get fewer pairs, so that each input's runs keep to this many events. Code with threads
+# gets all pairs.
+_CONFIRMATION_EVENTS = 4 << 20
 _MAX_ROUNDS = 32
 _PERIOD_EVENTS = 256 << 20  # to spend on looking for a period
 
@@ -32,6 +36,8 @@ class _Located:
 
 
 class DifferenceFinder:
+    """Compares the traces of secrets with that of a reference, and keeps the sites that differ."""
+
     def __init__(self, tracer: Tracer, rng: random.Random) -> None:
         self._tracer, self._rng = tracer, rng
         self._sites: dict[Difference, _Located] = {}
@@ -40,9 +46,10 @@ class DifferenceFinder:
         self._reference: tuple[Operands, int]
         self._vanished: set[Hashable] = set()
         self.other_arms: list[Operands] = []  # inputs that took a branch the other way
-        self.alignment_matters = False  # to the last secret
+        # Whether the last secret moved an address on a stack within a cache line.
+        self.alignment_matters = False
         self.differing: set[Hashable] = set()  # the keys of `found` that the last secret changed
-        self.lost = False
+        self.lost = False  # whether two traces ever failed to realign
 
     @property
     def findings(self) -> list[Finding]:
@@ -50,11 +57,14 @@ class DifferenceFinder:
 
     @property
     def differences(self) -> list[Difference]:
-        """All that were ever seen."""
+        """Every difference that was ever seen, whether or not it became a finding."""
         return list(self._sites)
 
     def set_reference(self, operands: Operands, calls: int = 1) -> TracedCall:
-        """Traces until two runs in a row agree, which one-time initialisation may delay."""
+        """Makes these operands the reference, once two runs in a row give the same trace.
+
+        One-time initialisation may delay that. Raises Unsteady if it does not happen.
+        """
         self._reference = operands, calls
         for _ in range(_ATTEMPTS):
             self._tracer.keep(operands, calls)
@@ -87,7 +97,8 @@ class DifferenceFinder:
             for difference in news:
                 self._record(difference, operands)
             self.lost |= not outcome.aligned
-            # One-time initialisation vanishes once. What vanishes twice comes and goes by itself.
+            # A difference that came from one-time initialisation vanishes once. One that vanishes
+            # twice comes and goes by itself.
             vanished = [difference for difference in suspects if self._is_news(difference)]
             identities = {self._site(difference).identity for difference in vanished}
             if identities & self._vanished:
@@ -98,8 +109,11 @@ class DifferenceFinder:
         return {d.kind for d in outcome.differences} | (set() if outcome.aligned else {"branch"})
 
     def _confirm(self, operands: Operands, outcome: TracedCall, news: list[Difference]) -> None:
-        """Runs the secret and the reference in a random order, which neither a scheduler nor a
-        counter can follow. The secret runs last."""
+        """Raises Unsteady unless the secret always gives `news`, and the reference repeats.
+
+        The two run in a random order, which neither a scheduler nor a counter can follow. The
+        secret runs last, so that its trace is the one that the tool holds afterwards.
+        """
         reference, calls = self._reference
         pairs = _CONFIRMATIONS if outcome.threads > 1 else _CONFIRMATION_EVENTS // outcome.events
         order = [reference, operands] * min(pairs, _CONFIRMATIONS)
@@ -114,8 +128,10 @@ class DifferenceFinder:
                 raise self._unsteady(odd, "in some runs on the same input and not in others")
 
     def span_period(self) -> bool:
-        """If the reference's traces come round again, as those of a pool that hands out its slots
-        in turn, makes every trace span one whole turn. Returns whether they do."""
+        """Says whether the reference's traces form a cycle, and if so makes each span all of it.
+
+        A pool that hands out its slots in turn causes such a cycle.
+        """
         first = self._tracer.compare(*self._reference)
         longest = min(_MAX_ROUNDS // self._tracer.rounds, _PERIOD_EVENTS // (3 * first.events))
         digests = [self._tracer.compare(*self._reference).digest for _ in range(3 * longest)]
@@ -124,7 +140,10 @@ class DifferenceFinder:
         return period > 1
 
     def confirm_steady(self) -> None:
-        """Code that changes its ways after many calls would otherwise be blamed on a secret."""
+        """Raises Unsteady if there are findings and the reference no longer gives its first trace.
+
+        Code that behaves differently after many calls would otherwise be taken to leak.
+        """
         if self.found and not (outcome := self._tracer.compare(*self._reference)).same:
             raise self._unsteady(
                 outcome.differences, "on the same input, depending on earlier calls"
@@ -148,6 +167,7 @@ class DifferenceFinder:
         return self._sites[difference]
 
     def _is_news(self, difference: Difference) -> bool:
+        """Says whether the site is new, or now leaks to a coarser observer than before."""
         known = self.found.get(self._site(difference).identity)
         return known is None or KINDS.index(difference.kind) < KINDS.index(known.kind)
 

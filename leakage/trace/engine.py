@@ -31,14 +31,18 @@ _SHORT_EXPONENT = 67
 _LONG_EVENTS = 20 << 20  # to spend on secrets with a full-length exponent
 _FLIP_EVENTS = 24 << 20  # a call with more gets a smaller sample of flips
 _MIN_LONG_SECRETS = 3
-_ARMS = 3
+_ARMS = 3  # inputs that took another arm of a branch, to use as references too
 _CLEAN_SAMPLE = 3  # costly flips to sample while nothing has been found
 _LOST = "Two traces could not be realigned, so the rest of that call went unexamined."
 
 
 @dataclass(frozen=True)
 class Flips:
-    """A secret of up to `exact_bits` has every bit flipped, and a longer one a sample."""
+    """How much work a cell does.
+
+    A secret of up to `exact_bits` has every bit flipped, and a longer one has `sample` bits
+    flipped.
+    """
 
     sample: int = 32
     exact_bits: int = 512
@@ -56,7 +60,7 @@ class _Examination:
         self.tried = 0
         self.lengths: set[int] = set()  # of the exponents that were examined
         self.too_long: str | None = None  # why the full length is not among them
-        self._events = 0  # of the reference for flips
+        self._events = 0  # in one trace of the reference whose bits are flipped
 
     def _draw(self, exponent_bits: int) -> Operands:
         return secrets.reference(self._rng, self._bits, self._lanes, exponent_bits)
@@ -72,8 +76,10 @@ class _Examination:
         self.lengths.add(reference.exponent_bits)
 
     def _take_worst_stack(self, reference: Operands, calls: int, others: list[Operands]) -> None:
-        """A table on the stack may keep to its cache lines by luck. Tries every other alignment,
-        and stays with the last one that showed more."""
+        """Tries the secrets at the stack's other alignments, and stays at the worst.
+
+        At one alignment, a table on the stack may keep to its cache lines by luck.
+        """
         first = worst = self._tracer.stack_shift
         for shift in (shift for shift in tracer.STACK_SHIFTS if shift != first):
             self._tracer.stack_shift, before = shift, self._found()
@@ -88,7 +94,11 @@ class _Examination:
         return [(finding.function, finding.kind) for finding in self.survey.findings]
 
     def _enter_other_arms(self) -> None:
-        """What the reference never ran is compared with nothing, so witnesses take its place."""
+        """Looks inside the arms of secret branches that the reference never took.
+
+        Code that only one of two traces runs is compared with nothing. So inputs that took such an
+        arm become the reference in turn, and are compared with secrets close to them.
+        """
         for witness in self.survey.other_arms[:_ARMS]:
             self.survey.set_reference(witness, calls=2)
             bits = witness.operand(self._secret).secret_bits
@@ -99,11 +109,11 @@ class _Examination:
             self._try_others(witness, 2, most=4)
 
     def find(self, flips: Flips) -> Operands:
-        """Returns the reference on which to flip bits.
+        """Looks for findings, and returns the reference whose bits `expose` should flip.
 
-        Every edge case is tried with a short exponent, twice on one context. Other lengths get
-        two secrets each, and the full length as many as `long_events` allows. A length that was
-        asked for is the only one.
+        Every edge case is tried with a short exponent, twice on one context. Other lengths get two
+        secrets each, and the full length as many as `long_events` allows. If the user chose a
+        length, only that one is tried.
         """
         short = self._draw(self._question.length(_SHORT_EXPONENT))
         events = self.survey.set_reference(short, calls=2).events
@@ -130,7 +140,7 @@ class _Examination:
                 self._events = self.survey.set_reference(long := self._draw(length)).events
                 break
             except TooLong as failure:
-                self.too_long = f"{failure} That leaves only exponents of other lengths."
+                self.too_long = f"{failure} So the full length of the exponent was not examined."
                 if (length := length // 2) < _SHORT_EXPONENT:
                     raise
         self._try_others(long, 1, max(_MIN_LONG_SECRETS, flips.long_events // self._events))
@@ -142,9 +152,13 @@ class _Examination:
         return short
 
     def expose(self, reference: Operands, flips: Flips) -> Traced:
-        """Flips bits one at a time. A finer observer also sees what a coarser one does."""
+        """Counts the bits that are exposed to each observer, by flipping them one at a time.
+
+        A finer observer also sees what a coarser one does.
+        """
         bits = reference.operand(self._secret).secret_bits
-        # Each chosen bit stands for this many. The two ends are special, so they are always taken.
+        # Each bit to flip has a weight: the number of bits that it stands for. A sample always has
+        # the first and the last bit, since code often treats them specially.
         chosen = dict.fromkeys(bits, 1.0)
         if len(bits) > max(flips.exact_bits // self._tracer.rounds, flips.sample + 2):
             cheap = reference.exponent_bits <= _SHORT_EXPONENT
@@ -175,7 +189,7 @@ class _Examination:
         )
 
     def recover(self, reference: Operands, training: trial.Training | None, block: Traced) -> None:
-        """Leaves the block as it is where a call is too long to learn from."""
+        """Adds the recovered bits to `block`, unless a call is too long to learn from."""
         exposed = [observer for observer, bits in (block.exposed_bits or {}).items() if bits]
         if not exposed:
             block.recovered_bits = dict.fromkeys(OBSERVERS, 0)
@@ -205,7 +219,7 @@ class _Examination:
 
 @dataclass
 class _Progress:
-    """What is known so far, which outlives a driver that an instruction ends."""
+    """What is known so far. It is kept if an instruction that Valgrind lacks ends the driver."""
 
     examination: _Examination | None = None
     block: Traced = field(default_factory=Traced)
@@ -216,7 +230,7 @@ class _Progress:
 
 
 def _examine(question: Question, active: Tracer, flips: Flips, progress: _Progress) -> None:
-    """Starts again with longer traces for as long as that may steady them."""
+    """Runs the examination. If the traces repeat only in a cycle, starts again with longer ones."""
     while True:
         progress.examination = _Examination(question, require_secret_bits(question), active)
         try:

@@ -28,7 +28,10 @@ _OBSERVER_STYLES: dict[Kind | None, tuple[str, Shape, str, bool]] = {
 
 
 def exposures(ranking: Ranking) -> list[tuple[Row, Cell, Cell]]:
-    """Each build's timed and exponent-traced cells, at the first size to rank by that has both."""
+    """Returns each build with its bench cell and its trace cell for the exponent.
+
+    They are of one size: the first in the order of ranking at which any build has both.
+    """
     for bits in ranking.sizes_by_rank:
         both = [
             (row, timed, traced)
@@ -42,7 +45,10 @@ def exposures(ranking: Ranking) -> list[tuple[Row, Cell, Cell]]:
 
 
 def _coarsest(standing: Standing) -> Kind | None:
-    """At any size. An edge case may show a leak that no flip of a random exponent does."""
+    """Returns the coarsest kind of leak that was found at any size.
+
+    It goes by the findings, since an edge case may show a leak that no flipped bit does.
+    """
     return next((each for each in _OBSERVER_STYLES if each in standing.leaking_kinds), None)
 
 
@@ -51,7 +57,7 @@ def _share(count: int, total: int) -> str:
 
 
 def _describe(cell: Cell, bits: int) -> str:
-    """A count says so if it is not of the binary and the size whose speed is shown."""
+    """Describes the exposed share, and says if its size or binary is not the timed one."""
     traced = Traced.of(cell)
     assert traced.exposure is not None
     total = traced.exposure.secret_bits
@@ -64,7 +70,11 @@ def _describe(cell: Cell, bits: int) -> str:
 
 
 def _entry(ranking: Ranking, row: Row, traced: Cell, timed: Cell) -> tuple[str, Kind | None]:
-    """A proof of the timed binary stands in for the count, which is often of a smaller size."""
+    """Returns a build's label in the chart, and its coarsest kind of leak.
+
+    If the timed binary is proved, the label says so in place of the count, which is often for a
+    smaller size.
+    """
     standing = ranking.assessment.standings(row)["exponent"]
     known = standing.at(timed.bits)
     assert known is not None
@@ -76,7 +86,7 @@ def _entry(ranking: Ranking, row: Row, traced: Cell, timed: Cell) -> tuple[str, 
 
 
 def exposure_chart(summary: Ranking) -> Chart:
-    """A row for each build, since most expose nothing and would crowd a scatter plot."""
+    """Draws a row for each build. Most builds expose nothing, and would crowd a scatter plot."""
     traced = exposures(summary)
     bits = next(b for b in summary.sizes_by_rank if all(row.speed(b) for row, _, _ in traced))
     shown = [(row, cell, timed) for row, _, cell in traced if (timed := row.speed(bits))]

@@ -18,7 +18,7 @@ def _regions(addresses: set[int]) -> list[range]:
 
 
 def near_differences(first: Sequence[int], second: Sequence[int]) -> list[list[int]]:
-    """The accesses to the regions of memory in which two runs differ, as small offsets.
+    """Returns both runs' accesses to the regions of memory in which they differ, as small offsets.
 
     One instruction, such as memcpy's, may also serve the heap while the table is on the stack.
     Several such regions are put a page apart, and each offset keeps its place in its cache line.
@@ -36,7 +36,7 @@ def near_differences(first: Sequence[int], second: Sequence[int]) -> list[list[i
 
 
 def picture(first: list[int], second: list[int]) -> TablePicture | None:
-    """The accesses around the first difference, as offsets from the lowest line that they touch."""
+    """Returns the accesses around the first difference, or None if the two runs agree."""
     pairs = enumerate(zip(first, second, strict=False))
     differs = next((index for index, (a, b) in pairs if a != b), None)
     if differs is None:

@@ -57,8 +57,8 @@ static void *trace_calls(void *argument) {
     return NULL;
 }
 
-/* The control: a branch on `bit`, then one leak of every other kind, which only a tool that
- * realigns can find. */
+/* The control: a branch on `bit`, then one leak of every other kind. The tool finds those only if
+ * it realigns the traces after the branch. */
 __attribute__((noinline)) static void trace_planted_leaks(uint64_t bit) {
     static _Alignas(4096) unsigned char table[2 * 4096];
     VALGRIND_DO_CLIENT_REQUEST_STMT(TRACE_START, BUFFER_BYTES, 0, 0, 0, 0);

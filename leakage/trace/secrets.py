@@ -13,7 +13,7 @@ _FIRST = ("complement", "0", "all ones", "top bit alone", "m-1", "1", "sparse li
 
 
 def reference(rng: random.Random, bits: int, lanes: int, exponent_bits: int) -> Operands:
-    """Random operands that stay inside the ABI whichever secret bit is flipped."""
+    """Returns random operands that stay valid for the ABI whichever secret bit is flipped."""
     operands = random_operands(rng, bits, lanes, exponent_bits)
     top = 1 << (bits - 1)
     return operands.having("base", [rng.randrange(m - top) for m in operands.modulus])
@@ -28,7 +28,10 @@ def _named(rng: random.Random, operands: Operands, secret: Secret, lane: int) ->
 
 
 def others(rng: random.Random, operands: Operands, secret: Secret) -> Iterator[Operands]:
-    """The edge cases of `check` and random values, the most telling first."""
+    """Yields the operands with other values of the secret, the likeliest to leak first.
+
+    The values are the edge cases of `check`, and random ones.
+    """
     lanes = range(len(operands.modulus))
 
     def draw() -> list[dict[str, int]]:

@@ -22,7 +22,7 @@ _CHART = (
 
 
 def exposing(ranking: Ranking) -> list[tuple[Row, Cell]]:
-    """The cells in which flipping a bit showed."""
+    """Returns the cells in which some bit is exposed."""
     cells = ranking.results.cells
     return ranking.with_rows(c for c in cells if any((Traced.of(c).exposed_bits or {}).values()))
 
@@ -70,6 +70,6 @@ def sections(ranking: Ranking) -> Iterator[Section]:
     if rows := [_row(row.label, cell) for row, cell in exposing(ranking)]:
         columns = [*words("Implementation", "Secret"), *numbers(*OBSERVERS), *words("Out of")]
         table = Table(columns, rows, "Secret bits exposed to each observer")
-        reading = Paragraph([f"{_READING} Where no flip showed, there is no row."])
+        reading = Paragraph([f"{_READING} Cells with no exposed bit are left out."])
         yield Section("exposure", "Exposed bits by observer", [reading, table])
     yield from _recovery(ranking)

@@ -61,8 +61,9 @@ static void *run_traced(void *argument) {
     return result;
 }
 
-/* Starts paused, as its parent was. Its stack is named like a heap block, since the C library hands
- * out those of earlier threads in the order in which they ended. */
+/* Runs a new thread, which starts with its trace paused, as its parent's was. Its stack is renamed
+ * like a heap block. The C library reuses the stacks of earlier threads in the order in which they
+ * ended, so the real address depends on the scheduler. */
 static void *run_thread(void *argument) {
     task t = *(task *)argument;
     free(argument);
@@ -104,7 +105,8 @@ int pthread_join(pthread_t thread, void **result) {
     return status;
 }
 
-/* The one traced read keeps a secret choice between two objects visible. */
+/* Defines an untraced version of a function. It first reads the object once, traced, so that a
+ * secret choice between two objects still shows. */
 #define UNTRACED(name, parameters, ...)                                                            \
     int name parameters {                                                                          \
         (void)*(const volatile char *)object;                                                      \

@@ -26,7 +26,11 @@ _LINK = shlex.split("-static -no-pie -nodefaultlibs -nostartfiles -u _start -Wl,
 
 @functools.cache
 def _build(machine: Architecture, folder: Path, _prefix: Path, _cache_folder: Path) -> Path:
-    """Asks the cache once in a process, since that takes longer than a short trace does."""
+    """Builds the tool, or finds it in the build cache, and returns its path.
+
+    Even the lookup takes longer than a short trace, so a process does it only once. The two unused
+    arguments are part of the key under which it remembers the answer.
+    """
     compiler, port = Compiler(default_compiler(), machine), machine.valgrind
     # The version is among the flags so that the cache never serves a tool for another one.
     version = f'-DBUILT_FOR="{valgrind.version(machine)}"'
@@ -40,7 +44,7 @@ def _build(machine: Architecture, folder: Path, _prefix: Path, _cache_folder: Pa
 
 @contextlib.contextmanager
 def tool_folder(machine: Architecture = MACHINE) -> Iterator[Path]:
-    """Yields a folder for VALGRIND_LIB. It is temporary because its path may hold no space."""
+    """Yields a folder for VALGRIND_LIB. It is temporary, since its path must have no space."""
     with valgrind.building("The tracer", machine):
         tool = _build(machine, _SOURCES, valgrind.prefix(machine), cache.folder())
     platform = machine.valgrind.platform

@@ -39,7 +39,7 @@ class Doubt(Exception):
 
 
 class TooLong(Doubt):
-    """One call has more unlike events than a trace holds."""
+    """The trace of one call does not fit in CAPACITY, even with its repetitions stored once."""
 
 
 @dataclass(frozen=True)
@@ -52,7 +52,7 @@ class Difference:
 class TracedCall:
     events: int
     differences: list[Difference]
-    aligned: bool  # to the end; otherwise the rest went unexamined
+    aligned: bool  # whether the traces could be compared to their ends
     result: bytes
     digest: int  # the same for equal traces
     threads: int
@@ -99,6 +99,7 @@ class Tracer:
         return self._run(_KEEP, operands, calls)
 
     def compare(self, operands: Operands, calls: int) -> TracedCall:
+        """Traces the same steps as `keep`, and returns how they differ from the reference."""
         return self._run(_COMPARE, operands, calls)
 
     def control_is_seen(self) -> bool:
@@ -107,17 +108,17 @@ class Tracer:
         return outcome.aligned and sorted(d.kind for d in outcome.differences) == sorted(KINDS)
 
     def accesses(self, instruction: int) -> list[list[int]]:
-        """The addresses that an instruction touched in the reference, and in the last call."""
+        """Returns the addresses that an instruction touched in the reference and the last call."""
         replies = (self._ask(words(_ACCESSES, instruction, side)) for side in (0, 1))
         return [[address for (address,) in _WORD.iter_unpack(reply)] for reply in replies]
 
     def watch(self, stacks: Sequence[tuple[int, ...]]) -> None:
-        """Chooses the points of the program that `sightings` tells of."""
+        """Chooses the points, each an instruction with its callers, that `sightings` reports on."""
         padded = (words(*stack, *[0] * (_STACK_DEPTH - len(stack))) for stack in stacks)
         self._ask(words(_WATCH, len(stacks)) + b"".join(padded))
 
     def sightings(self, operands: Operands) -> bytes:
-        """What the watched points do in one call, which becomes the reference."""
+        """Returns what the watched points do in one call. That call becomes the reference."""
         self.keep(operands, 1)
         return self._ask(words(_SIGHTINGS, 0))
 

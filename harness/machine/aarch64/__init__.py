@@ -24,7 +24,7 @@ _BRANCHES = re.compile(r"b|bc?\.\w+|[ct]bn?z")
 
 
 def _model(info: Mapping[str, str]) -> str:
-    """Linux gives no name, only the fields of the MIDR register."""
+    """Describes the CPU by the fields of its MIDR register, since Linux gives no name."""
     return f"AArch64 (implementer {info.get('CPU implementer')}, part {info.get('CPU part')})"
 
 

@@ -56,8 +56,9 @@ static inline bool holds(unsigned condition, uint64_t state) {
     return condition >= 14 || even[condition / 2] != (condition % 2 == 1);
 }
 
-/* Has the instruction run, and says whether that is done. If not, another trap follows.
- * A program cannot step itself here, so what depends on its own address is emulated. */
+/* Gets the program past the instruction under a breakpoint. Returns true if that is done, or false
+ * if another trap follows, for finish_passing. A program cannot single-step itself on AArch64, so
+ * an instruction that depends on its own address is emulated. */
 static inline bool start_passing(const breakpoint *at, ucontext_t *saved) {
     mcontext_t *machine = &saved->uc_mcontext;
     const code_unit word = at->code[0];

@@ -66,8 +66,9 @@ static inline unsigned floating_point_mode(void) {
     return (unsigned)control;
 }
 
-/* `machine` is the third argument of a SIGSEGV handler. qemu-user gives it no syndrome, so this
- * reads the instruction: see "Loads and Stores" in the encoding index of Arm's manual. */
+/* Says whether a write caused the fault. `machine` is a SIGSEGV handler's third argument. qemu-user
+ * does not say what kind of fault it was, so this decodes the instruction: see "Loads and Stores"
+ * in the encoding index of Arm's manual. */
 static inline bool fault_was_write(const void *machine) {
     const uintptr_t pc = ((const ucontext_t *)machine)->uc_mcontext.pc;
     const uint32_t code = *(const uint32_t *)pc; /* NOLINT(*no-int-to-ptr) */

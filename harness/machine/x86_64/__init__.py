@@ -39,7 +39,11 @@ def _model(info: Mapping[str, str]) -> str:
 
 
 def _tests_alignment(instruction: Instruction) -> bool:
-    """Valgrind tests a vector's address with a branch. Under a mask, the access is conditional."""
+    """Says whether a branch that memcheck reports here is only Valgrind's own test of alignment.
+
+    Valgrind makes that test for a vector in memory. A masked access is excluded, since there the
+    branch stands for the mask, and so for a real leak.
+    """
     is_masked = "maskmov" in instruction.mnemonic or "gather" in instruction.mnemonic
     return "mmword ptr" in instruction.operands and not is_masked
 

@@ -33,7 +33,7 @@ static inline uint64_t trapped_at(const ucontext_t *saved) {
     return program_counter(saved) - 1;
 }
 
-/* They are numbered as in `gregs`. From 32 on come the two halves of each of xmm0 to xmm15. */
+/* Returns a register, numbered as in `gregs`. From 32 on come the halves of xmm0 to xmm15. */
 static inline uint64_t saved_register(const ucontext_t *saved, uint64_t number) {
     if (number < 32) {
         return (uint64_t)saved->uc_mcontext.gregs[number];
@@ -43,7 +43,7 @@ static inline uint64_t saved_register(const ucontext_t *saved, uint64_t number) 
     return half[0] | (uint64_t)half[1] << 32;
 }
 
-/* `condition` is the low four bits of a jcc's opcode. */
+/* Says whether a jcc jumps. `condition` is the low four bits of its opcode. */
 static inline bool holds(unsigned condition, uint64_t flags) {
     const bool carry = flags & 1, parity = flags & 4, zero = flags & 0x40, sign = flags & 0x80;
     const bool overflow = flags & 0x800, less = sign != overflow;
@@ -51,8 +51,9 @@ static inline bool holds(unsigned condition, uint64_t flags) {
     return even[condition / 2] != (condition % 2 == 1);
 }
 
-/* Has the instruction run, and says whether that is done. If not, another trap follows.
- * A single step takes four times as long as a breakpoint, so it is the last resort. */
+/* Gets the program past the instruction under a breakpoint. Returns true if that is arranged, or
+ * false if another trap follows, for finish_passing. A single step takes four times as long as a
+ * breakpoint, so it is the last resort. */
 static inline bool start_passing(const breakpoint *at, ucontext_t *saved) {
     greg_t *registers = saved->uc_mcontext.gregs;
     const code_unit *code = at->code;

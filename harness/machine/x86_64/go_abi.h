@@ -1,5 +1,5 @@
-/* Calls between C and Go's internal convention (cmd/compile/abi-internal.md). For one source file,
- * which defines go_allocate and go_processors. */
+/* Calls between C and Go's internal convention (cmd/compile/abi-internal.md). Only one source file
+ * may include this, and it must define go_allocate and go_processors. */
 #ifndef CTEXP_GO_ABI_H
 #define CTEXP_GO_ABI_H
 

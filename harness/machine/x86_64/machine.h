@@ -31,14 +31,14 @@ int call_with_sentinels(void *context, ctexp_limb *result, const ctexp_limb *bas
                         const ctexp_limb *exponent, size_t exponent_bits,
                         __typeof__(ctexp_implementation.modexp) modexp, int *clobbered);
 
-/* MXCSR's control bits, and the x87 tags, which show registers left in use. */
+/* Returns MXCSR's control bits, and the x87 tags, which show registers left in use. */
 static inline unsigned floating_point_mode(void) {
     _Alignas(16) unsigned char state[512];
     __asm__ volatile("fxsave %0" : "=m"(state));
     return (_mm_getcsr() & ~(unsigned)_MM_EXCEPT_MASK) | (unsigned)state[4] << 16;
 }
 
-/* `machine` is the third argument of a SIGSEGV handler. */
+/* Says whether a write caused the fault. `machine` is a SIGSEGV handler's third argument. */
 static inline bool fault_was_write(const void *machine) {
     return (((const ucontext_t *)machine)->uc_mcontext.gregs[REG_ERR] & 2) != 0;
 }

@@ -17,10 +17,10 @@ from ctexp.leakage.trace.recovery.views import SUPPORT, Bits, Guess, Integers, V
 _REACH = 16  # how far from its place an event can settle a bit
 _SLACK = 16  # bits of a lane that a clock may miss: leading zeros, and the first window
 _MAX_STEP = 8
-_MAX_HANDS = 3  # branch outcomes in one clock
+_MAX_HANDS = 3  # A clock's hands are the branch outcomes that advance it.
 _CANDIDATES = 40  # outcomes from which clocks are made, the outermost first
 _CLOCKS = 24  # to try
-_EXTENSIONS = 3  # of the steadiest, to try too
+_EXTENSIONS = 3  # variants of the steadiest clock, with more hands, to try too
 _EXAMPLES = 40  # to learn from. As many others test what was learnt.
 _TRIAL_EXAMPLES = 6  # to choose a clock on
 
@@ -40,8 +40,12 @@ class _Clock:
 
 
 def _steady_sums(counts: Integers, lanes: int, length: int) -> list[tuple[int, list[int]]]:
-    """Steps, and the columns that add up to the length in steps, the steadiest first. Lanes may
-    share a loop, or take it one after another."""
+    """Returns candidates for a clock, the steadiest first, each as a step and its columns.
+
+    `counts` has a row for each example and a column for each branch outcome. In every example, a
+    candidate's columns times its step add up to about the exponent's length. If the lanes take the
+    loop one after another, they add up to that for each lane.
+    """
     means = counts.mean(axis=0) / length
     common = np.flatnonzero((means >= 1 / (4 * _MAX_STEP)) & (means <= 1.1 * lanes))[:_CANDIDATES]
     found = []
@@ -95,7 +99,10 @@ class ByClock:
 
 
 def _fit(clock: _Clock, lane: int, views: Sequence[View], exponents: Bits) -> ByClock:
-    """Learns from the inside of the exponents, since code treats their ends specially."""
+    """Learns which bits near its place each symbol settles.
+
+    It leaves out the ends of the exponents, which code treats specially.
+    """
     length = exponents.shape[2]
     symbols, surroundings = [], []
     for view, exponent in zip(views, exponents[:, lane], strict=True):
@@ -118,7 +125,7 @@ def _fit(clock: _Clock, lane: int, views: Sequence[View], exponents: Bits) -> By
 
 
 def _tested(decoder: ByClock, views: Sequence[View], exponents: Bits) -> ByClock:
-    """Gives up each place at which it errs."""
+    """Returns the decoder without the places at which it errs on these examples."""
     wrong = [
         decoder.decode(view).wrong(truth) for view, truth in zip(views, exponents, strict=True)
     ]
@@ -126,8 +133,11 @@ def _tested(decoder: ByClock, views: Sequence[View], exponents: Bits) -> ByClock
 
 
 def _choose(views: Sequence[View], exponents: Bits) -> tuple[_Clock, int] | None:
-    """The clock, its direction and the lane under which the clock's own branches tell most. Of
-    lanes that take a loop in turn, only the first and the last start at a known count."""
+    """Returns the clock and the lane for which the clock's own branches give most bits.
+
+    Only the first and the last lane are tried. If lanes take a loop in turn, no other starts at a
+    known count.
+    """
     _, lanes, length = exponents.shape
     best, most = None, 0
     for found in _clocks(views, lanes, length):

@@ -44,7 +44,7 @@ class _Slots:
 
 
 def _turns(counts: Integers) -> Integers:
-    """The turns worth reading, of a source that had so many in each example."""
+    """Returns the turns worth reading, given how many a source had in each example."""
     most = counts.max()
     if np.ptp(counts) == 0:
         return np.arange(most)
@@ -60,7 +60,10 @@ def _all_slots(views: Sequence[View]) -> _Slots:
 
 
 def _distinct(seen: Integers) -> list[int]:
-    """One column for each way to split the examples. The loads of one table entry all agree."""
+    """Returns one of each group of columns that split the examples in the same way.
+
+    For example, all loads of one table entry tell the same, so one of them is enough.
+    """
     equal = [seen[shift:] == seen[:-shift] for shift in range(1, _COMPARED_WITH + 1)]
     patterns = np.packbits(np.ascontiguousarray(np.concatenate(equal).T), axis=1)
     varying = np.flatnonzero((seen != seen[0]).any(axis=0))
@@ -68,8 +71,12 @@ def _distinct(seen: Integers) -> list[int]:
 
 
 def _tabulate(seen: Integers, exponents: Packed) -> _Table:
-    """A value settles a bit if it has the support by itself, or if all the slot's values agree
-    with that bit and have it together. The first example of each value agrees for free."""
+    """Returns, for each value of one slot, the bits that were the same in all its examples.
+
+    Such a bit is trusted if the value has more than SUPPORT examples. It is also trusted if every
+    value of the slot fixes it, and they have SUPPORT examples together. The first example of each
+    value does not count there, since it agrees with itself.
+    """
     order = np.argsort(seen)
     values, starts, counts = np.unique(seen[order], return_index=True, return_counts=True)
     ones: Packed = np.bitwise_and.reduceat(exponents[order], starts)

@@ -26,12 +26,12 @@ def learn(views: Sequence[View], exponents: Bits) -> Decoder:
 
 
 def beyond_guessing(answered: int, wrong: int) -> int:
-    """-log2 of the chance that a coin gets as few of these answers wrong, rounded down."""
+    """Returns -log2 of the chance that a coin gets as few of the answers wrong, rounded down."""
     as_good = sum(math.comb(answered, errors) for errors in range(wrong + 1))
     return answered - (as_good - 1).bit_length()
 
 
 def score(guess: Guess, truth: Bits) -> int:
-    """The bits beyond guessing in the lane that gives most away."""
+    """Returns the bits that are right beyond guessing, in the lane that gives most away."""
     answered, wrong = guess.answered.sum(axis=1), guess.wrong(truth).sum(axis=1)
     return max(map(beyond_guessing, answered.tolist(), wrong.tolist()))

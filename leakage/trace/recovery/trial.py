@@ -26,7 +26,7 @@ class Training:
     events: int = 512 << 20
 
     def affordable(self, events: int) -> int:
-        """Returns 0 where a call of so many events is too long to learn from."""
+        """Returns how many calls of so many events to learn from, or 0 if too few fit."""
         traces = min(self.traces, self.events // events)
         return traces if traces >= _MIN_TRACES else 0
 
@@ -36,7 +36,10 @@ def _sightings(tracer: Tracer, operands: Operands) -> Sightings:
 
 
 def _example(tracer: Tracer, reference: Operands, rng: random.Random) -> tuple[Sightings, Bits]:
-    """Every bit is random, the top one too, so that none can be had by guessing."""
+    """Traces a random exponent, and returns its sightings and its bits.
+
+    The top bit is random too, so that no bit can be had by guessing.
+    """
     length = reference.exponent_bits
     lanes = [rng.getrandbits(length) for _ in reference.exponent]
     bits = np.array([[lane >> place & 1 for place in range(length)] for lane in lanes], bool)
@@ -44,8 +47,11 @@ def _example(tracer: Tracer, reference: Operands, rng: random.Random) -> tuple[S
 
 
 def watch(tracer: Tracer, reference: Operands, differences: Sequence[Difference]) -> bool:
-    """Has the tracer watch the points that have differed, and returns whether there are any.
-    If they are too busy, the outermost and quietest stay: inner loops mostly repeat those."""
+    """Makes the tracer watch the points that have differed, and says whether any of them runs.
+
+    A point is an instruction with its call stack. If the points run too often, the outermost and
+    the rarest are kept, since inner loops mostly repeat what those show.
+    """
     kinds: dict[tuple[int, ...], Kind] = {}
     for kind in OBSERVERS:  # Each point gets its coarsest.
         kinds = {found.stack: kind for found in differences if found.kind == kind} | kinds
@@ -70,7 +76,7 @@ def _alphabet(views: Sequence[View]) -> int:
 def recover(
     tracer: Tracer, reference: Operands, exposed: Collection[Kind], traces: int, rng: random.Random
 ) -> dict[Kind, int]:
-    """The bits that each observer gets. Those that are not `exposed` to anything get none."""
+    """Returns how many bits each observer recovers. Only those in `exposed` get a decoder."""
     examples = [_example(tracer, reference, rng) for _ in range(traces)]
     exponents = np.array([bits for _, bits in examples])
     fresh, truth = _example(tracer, reference, rng)

@@ -33,12 +33,12 @@ class View:
 
     @property
     def symbols(self) -> Integers:
-        """Equal for events that look the same."""
+        """A number for each event, which is equal for events that look the same."""
         return self.sources << _VALUE_BITS | self.values
 
     @property
     def branches(self) -> Integers:
-        """The symbols that are no accesses."""
+        """The symbols of the branches alone."""
         return np.extract(self.sources % 2 == 0, self.symbols)
 
     def from_sources_of(self, symbols: Integers) -> "View":
@@ -47,13 +47,14 @@ class View:
 
 
 def view(sightings: Sightings, observer: Kind) -> View:
-    """Drops all that the observer does not see."""
+    """Returns the sightings without all that the observer does not see."""
     if observer == "branch":
         sightings = sightings[sightings["size"] == 0]
     size, value = sightings["size"].astype(np.int64), sightings["value"]
     hidden = _HIDDEN_ADDRESS_BITS.get(observer, 0)
     first, last = value >> hidden, (value + size - 1) >> hidden
-    # An access of a given size reaches into one of two last units, and parity tells which.
+    # The observer also sees in which unit, such as a cache line, the access ends. For a given size
+    # there are only two choices, so one bit tells which.
     address = 2 * first + (last - first) % 2
     sources = 2 * sightings["point"].astype(np.int64) + (size > 0)
     return View(sources, np.where(size > 0, address, value))
@@ -61,7 +62,7 @@ def view(sightings: Sightings, observer: Kind) -> View:
 
 @dataclass(frozen=True)
 class Guess:
-    """The bits that something spoke for, by lane and place. One that is in both stays open."""
+    """The bits that a rule took for 1 and for 0, by lane and place. A bit in both stays open."""
 
     ones: Bits
     zeros: Bits

@@ -54,7 +54,8 @@ static Bool on_path(const site *s) {
     return s->path_index >= path_start && s->path_index < path_length && path[s->path_index] == s;
 }
 
-/* Runs for nearly every event, and an XArray would take most of a comparison's time. */
+/* This runs for nearly every event, so the path is a plain array: an XArray would take most of a
+ * comparison's time. */
 static void extend_path(site *s) {
     if (path_length == path_room) {
         path_room = 2 * path_room + 1024;
@@ -123,7 +124,8 @@ static Long skip_call(trace *t, Long position) {
     return position;
 }
 
-/* Takes one event of the walker's own call, and returns its site if the other has been there. */
+/* Advances the walker by one event, skipping over calls. Returns the event's site if the other
+ * walker has been there, and else NULL. */
 static const site *step(walker *w, Int side) {
     if (w->position == w->trace->length) {
         w->stopped_at = RETURNED;
@@ -146,7 +148,8 @@ static const site *step(walker *w, Int side) {
     return s->visit[1 - side].search == search ? s : NULL;
 }
 
-/* If the branch at `position` is the next one that its call meets again, returns where; else -1. */
+/* Returns where the branch at `position` runs next, or -1 if its call reaches another branch or
+ * returns first. */
 static Long next_turn(trace *t, Long position) {
     const site *branch = site_of(*event_at(t, position++));
     while (position < t->length) {
@@ -159,8 +162,9 @@ static Long next_turn(trace *t, Long position) {
     return -1;
 }
 
-/* A cycle with no other branch is a loop that this branch ends. It is taken apart from the path,
- * which cannot tell it from an outer loop that starts at the same site. */
+/* Handles a branch that ends a loop with no other branch in it. If the trace repeats that branch
+ * until it gives the event `leaving`, moves *position there and returns True. The path is not used
+ * here, since it cannot tell such a loop from an outer one that starts at the same site. */
 static Bool finish_loop(trace *t, Long *position, event leaving) {
     Long turn = *position;
     while (turn >= 0 && *event_at(t, turn) != leaving) {

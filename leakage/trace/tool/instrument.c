@@ -100,7 +100,7 @@ static void emit_hidden_access(emitter *e, memory_operand operand) {
     emit(e, SITE_ACCESS, operand.size, low_bits(e, address));
 }
 
-/* Halves a division's operand until the pieces fit an event. */
+/* Emits a division's operand, split into 32-bit pieces so that each fits an event. */
 static void emit_operand(emitter *e, IRExpr *value) { /* NOLINT(misc-no-recursion) */
     static const struct {
         IRType type;

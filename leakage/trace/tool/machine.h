@@ -7,7 +7,7 @@
 
 #include "pub_tool_tooliface.h"
 
-/* Valgrind's translation gets a few instructions wrong for our purpose. */
+/* How to treat an instruction. Valgrind's translation misrepresents a few, as listed here. */
 typedef enum {
     AS_TRANSLATED,
     NO_ACCESS,       /* `bt reg, reg` and its kin, which Valgrind emulates through the stack */
@@ -30,13 +30,14 @@ typedef struct {
     UInt size;
 } memory_operand;
 
-/* Fills in the operand of a HIDDEN_ACCESS. A HIDDEN_DIVISION has its registers and size there. */
+/* Returns an instruction's treatment. For a HIDDEN_ACCESS, it sets *operand to the address. For a
+ * HIDDEN_DIVISION, it puts the two registers in `base` and `index`, and their width in `size`. */
 treatment decode(const UChar *code, UInt length, memory_operand *operand);
 
 /* Whether the processor ignores high bits of an address, so that they may hold anything. */
 extern const Bool addresses_have_tags;
 
-/* Where the guest's state has a general register. */
+/* Returns the offset of a general register in Valgrind's guest state. */
 Int register_offset(Int number);
 
 /* Whether the code under test sees the host's vendor and model, which it may once it is loaded. */

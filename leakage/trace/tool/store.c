@@ -70,8 +70,9 @@ static void cut(trace *t) {
     *t->open = (chunk){0};
 }
 
-/* A short cycle may lack a rare value, and cuts by length alone would fall elsewhere in each turn.
- * So a long chunk settles for a value that is less rare. */
+/* Says whether the open chunk ends here. A short loop may never give the hash a rare value, and
+ * cuts by length alone would fall at another place in each turn. So once a chunk is long, a less
+ * rare value ends it too. */
 static inline Bool is_cut(UWord rolling, Long length) {
     if (rolling >> 59 != 0) {
         return length == MAX_CHUNK;

@@ -122,7 +122,8 @@ Bool record_is_active(void);
 void record_thread_begins(ThreadId parent, ThreadId child);
 void record_thread_runs(ThreadId thread, ULong blocks);
 void record_thread_ends(ThreadId thread);
-/* These two tell heap.c of a block, after the addresses so far are renamed by the earlier ones. */
+/* These two tell heap.c of a block. They first flush the staged events, whose addresses must be
+ * renamed by the blocks as they were. */
 void record_allocated(ThreadId thread, Addr start, SizeT size);
 void record_freed(Addr start, SizeT size);
 
@@ -155,7 +156,7 @@ void align_restart(trace *new_reference, trace *new_latest);
 /* Writes the calls that are open at `position` of the reference, innermost first, then zeros.
  * Positions may not decrease between restarts. */
 void align_callers(Long position, unsigned long *callers, Int count);
-/* A hash of those calls. */
+/* Returns a hash of the calls that are open at `position`. */
 UWord align_route(Long position);
 /* The events at the two positions are one branch that went two ways. Moves both to where the
  * traces next run the same code in the same call and the same turn of every loop. */

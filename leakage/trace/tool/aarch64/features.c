@@ -1,5 +1,5 @@
-/* No instruction that Valgrind runs tells of the processor's features, so there is none to amend.
- * Code learns them from AT_HWCAP, which Valgrind cuts down to what it can run. */
+/* On AArch64 there is nothing to amend: Valgrind runs no instruction that reports the CPU's
+ * features. Code learns them from AT_HWCAP, which Valgrind cuts down to what it can run. */
 #include "../machine.h"
 
 Bool cpuid_shows_host;

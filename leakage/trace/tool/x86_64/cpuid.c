@@ -8,7 +8,8 @@
 
 #include <cpuid.h>
 
-/* The C library sizes the caches by vendor at start-up, and Valgrind has only Intel's leaves. */
+/* This is false until the driver starts. At start-up the C library asks for the sizes of the caches
+ * in the vendor's own way, and Valgrind answers only Intel's. */
 Bool cpuid_shows_host;
 
 static void amend(VexGuestAMD64State *guest, ULong leaf, ULong subleaf) {
