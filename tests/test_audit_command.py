@@ -336,7 +336,7 @@ def test_what_is_only_for_evaluations_is_refused(steps):
     for why, arguments in refusals.items():
         with pytest.raises(api.InputError, match=why):
             command(*arguments)
-    with pytest.raises(api.InputError, match="is no audit"):
+    with pytest.raises(api.InputError, match="is not from `ctexp audit`"):
         audited(steps, baseline=evaluation)
 
 

@@ -114,7 +114,7 @@ def test_a_project_is_packed_as_git_tracks_it_and_built_again(plant, tmp_path):
     assert names == {"run/results.json", "impl.c", "impl.toml", "make.sh", "flags"}
     assert index.lacks[0] == "The build command of own does not tell which files it reads."
     assert "has files that are left out" in index.lacks[1]
-    assert index.lacks[2].endswith("is left out for its name.")
+    assert index.lacks[2].endswith("is left out, since its name is not printable.")
     assert refusal(tmp_path / "b") is None
     found = repeated(tmp_path / "b", tmp_path / "out")
     assert [(line.outcome, line.why) for line in found.cells] == [("agrees", "wrong, exactly")]

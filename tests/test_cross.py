@@ -161,4 +161,4 @@ def test_rsa_is_checked_and_nothing_is_timed(ctexp):
     assert (run.status, rsa["verdict"], bench["verdict"]) == (3, "pass", "skipped")
     assert rsa["cases"] > 10
     assert "ticks" not in rsa
-    assert "No time comes from emulation" in bench["reason"]
+    assert "Emulated code cannot be timed" in bench["reason"]

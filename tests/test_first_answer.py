@@ -55,7 +55,7 @@ def test_a_build_that_has_failed_is_timed_only_if_asked(
     (timed,) = (each.cell for each in evaluation.answers if each.cell.engine == "bench")
     assert (timed.verdict, "--engines bench" in timed.reason) == (verdict, verdict == "skipped")
     remarks = Summary(evaluation.results("")).remarks()
-    assert any("was not timed: planted" in each for each in remarks) == (verdict == "skipped")
+    assert any("were not timed: planted" in each for each in remarks) == (verdict == "skipped")
 
 
 def test_each_place_is_told_once_and_only_if_it_fails_the_run():

@@ -171,7 +171,11 @@ FOR_IFMA = {"cc": "gcc", "flags": [], "sha256": "1", "target": "x86-64-ifma"}
         ({"impl": "y"}, {}, "This run leaves out: y (trace)."),
         ({"build": FOR_IFMA}, {}, "This run leaves out every build for: x86-64-ifma."),
         (timed(1, 1), {"engine": "bench", "ticks": 9}, "Speed is not compared without a reference"),
-        (timed(1, 1, first_release=True), timed(1, 1, ticks=9), "The baseline has no speed with"),
+        (
+            timed(1, 1, first_release=True),
+            timed(1, 1, ticks=9),
+            "Until you renew the baseline, it has no speed with",
+        ),
         (timed(1, 1), timed(1, 1, ticks=9, shared_core=True), "Only a gross slow-down would show,"),
         (timed(1, 1, shared_core=True), timed(1, 1, ticks=9), "Only a gross slow-down would show "),
         (timed(1, 1), timed(1, 1, ticks=9, short=SHARED), "Only a gross slow-down would show,"),

@@ -46,7 +46,7 @@ def test_an_engine_that_has_failed_too_is_not_offered():
     doubts = [cell("x", name, verdict="inconclusive") for name in ("trace", "prove", "ctgrind")]
     assert first_step(*doubts[:1]).command.endswith("--engines prove")
     assert first_step(*doubts[:2]).command.endswith("--engines ctgrind")
-    assert first_step(*doubts).text.startswith("No option settles it")
+    assert first_step(*doubts).text.startswith("No option can settle this")
 
 
 def test_another_binary_needs_a_step_only_until_this_one_is_examined():

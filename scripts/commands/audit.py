@@ -49,7 +49,8 @@ def audit_program(
     secret_random: Annotated[
         bool,
         typer.Option(
-            "--secret-random", help="Treat the random bytes that Linux gives it as secret."
+            "--secret-random",
+            help="Treat the random bytes that the program gets from Linux as secret.",
         ),
     ] = False,
     erasure: Annotated[

@@ -18,7 +18,8 @@ def debug_finding(
         list[str] | None,
         typer.Argument(
             metavar="[IMPL | -- PROGRAM ARG...]",
-            help="The code that the run examined. ctexp runs only code that you name here.",
+            help="The implementation or program that the run examined. ctexp runs only code that"
+            " you name here.",
         ),
     ] = None,
     cc: Annotated[str | None, typer.Option(help="The compiler that the run used.")] = None,

@@ -24,7 +24,9 @@ def diagnose(
     install: Annotated[
         bool,
         typer.Option(
-            "--install", help="Only install them, with apt. This uses sudo unless you are root."
+            "--install",
+            help="Only install the missing system packages, with apt. This uses sudo unless you are"
+            " root.",
         ),
     ] = False,
 ) -> None:

@@ -37,7 +37,8 @@ def evaluate(
         ),
     ] = None,
     secrets: Annotated[
-        str | None, typer.Option(help="The operands to ask about. Default: exponent,base,modulus.")
+        str | None,
+        typer.Option(help="The operands to look for leaks of. Default: exponent,base,modulus."),
     ] = None,
     cc: Compilers = None,
     opt: Levels = None,
@@ -48,7 +49,9 @@ def evaluate(
     tolerance: ToleranceText = None,
     blinding: Annotated[
         str | None,
-        typer.Option(help="Repeat the timing tests with these blinded: exponent, message or both."),
+        typer.Option(
+            help="Repeat the timing tests with blinding: exponent, message or exponent,message."
+        ),
     ] = None,
     seed: Annotated[
         int | None,
@@ -69,14 +72,17 @@ def evaluate(
         typer.Option(min=0, help="How many per cent slower than the baseline the code may be."),
     ] = 10,
     shard: Annotated[
-        str, typer.Option(help="As I/N: split the run into N shares, and run only number I.")
+        str, typer.Option(help="I/N splits the run into N shards, and runs only shard I.")
     ] = "1/1",
     resume: Annotated[bool, typer.Option("--resume", help="Continue an interrupted run.")] = False,
     out: Out = LATEST,
     target: Cpus = None,
     exponent_bits: Annotated[
         str | None,
-        typer.Option(help="The exponent's lengths, such as 256,full. Each gets its own verdict."),
+        typer.Option(
+            help="The exponent's lengths, such as 256,full, where full is the size of the modulus."
+            " Each length gets its own verdict."
+        ),
     ] = None,
     reference: Annotated[
         str | None,

@@ -66,13 +66,13 @@ def package_one(
     ] = None,
     unsafe: Annotated[
         bool,
-        typer.Option("--unsafe", help="Check and prove nothing, and label the package UNSAFE."),
+        typer.Option("--unsafe", help="Skip all checks and proofs, and label the package UNSAFE."),
     ] = False,
     report: Annotated[
         Path, typer.Option(help="The folder for the proof's results.json and reports.")
     ] = Path("results/package"),
 ) -> None:
-    """Make an implementation a library and an OpenSSL provider.
+    """Turn an implementation into a library and an OpenSSL provider.
 
     It first proves that the library is constant-time and erases its secrets.
     """
@@ -150,7 +150,8 @@ def new_implementation(
     lang: Annotated[
         str | None,
         typer.Option(
-            help=f"Write a project for your own library: {', '.join(starting.languages())}."
+            help="Write a project that wraps your own library, in one of these languages:"
+            f" {', '.join(starting.languages())}."
         ),
     ] = None,
 ) -> None:

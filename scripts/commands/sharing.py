@@ -39,7 +39,7 @@ def bundle_run(
 
     index = pack(run, out, allow_changed)
     if why := refusal(out):
-        say(f"ctexp reproduce will refuse it. {why}")
+        say(f"`ctexp reproduce` will refuse this bundle. {why}")
     own = [name.removeprefix(f"{FILES}/") for name in index.sha256 if name.startswith(f"{FILES}/")]
     say(
         f"{out} holds the run" + (f", and these files from {index.origin}:" if own else "."),
@@ -51,7 +51,10 @@ def bundle_run(
 
 def _consents() -> bool:
     if not os.isatty(0):
-        raise InputError("There is no terminal to ask at, so nothing ran. To run it, add --yes.")
+        raise InputError(
+            "There is no terminal to ask for your consent, so nothing ran. To run the bundle's"
+            " code, add --yes."
+        )
     try:
         return typer.confirm("Run it?", err=True)
     except typer.Abort:  # After Ctrl-D, Typer would exit 1, which means "not reproduced".
@@ -60,12 +63,16 @@ def _consents() -> bool:
 
 def reproduce_bundle(
     file: Annotated[Path, typer.Argument(help="A file from `ctexp bundle`.")],
-    out: Annotated[Path, typer.Option(help="The folder for its files and the new run.")],
+    out: Annotated[Path, typer.Option(help="The folder for the bundle's files and the new run.")],
     unpack_only: Annotated[
         bool,
-        typer.Option("--unpack-only", help="Only unpack it, so that you can read its code first."),
+        typer.Option(
+            "--unpack-only", help="Only unpack the bundle, so that you can read its code first."
+        ),
     ] = False,
-    yes: Annotated[bool, typer.Option("--yes", help="Run its code without asking.")] = False,
+    yes: Annotated[
+        bool, typer.Option("--yes", help="Run the bundle's code without asking.")
+    ] = False,
 ) -> None:
     """Run a bundle again, and say which results agree. Its code runs with your rights."""
     from ctexp.scripts.bundling import reproduce

@@ -32,16 +32,16 @@ def report_again(
     from ctexp.scripts.reporting import audit_pages, pages, terminal
     from ctexp.scripts.running import merge, output
 
-    folder, elsewhere = out or runs[0], InputError("Say with --out where this report should go.")
+    folder, ask_for_out = out or runs[0], "Say with --out where this report should go."
     if out is None and (len(runs) > 1 or folder.is_file()):
-        raise elsewhere
+        raise InputError(ask_for_out)
     with output.claimed_for_run(folder):  # before reading, since a run may be about to replace it
         loaded = list(map(merge.load_run, runs))
         for run, (each, _) in zip(runs, loaded, strict=True):
             require_run(each, run)
         results, files = merge.merge(loaded)
         if out is None and results.missing:
-            raise elsewhere
+            raise InputError(f"Part of the run in {folder} is missing. {ask_for_out}")
         paper = stored_in(results)
         render = partial(paper_pages.render, replication=paper) if paper else pages.render
         output.write_run(
@@ -84,13 +84,21 @@ def adopt_baseline(
     ownership.require_replaceable(out, "a baseline", is_baseline)
     results, _ = merge.merge([merge.load_run(run)])
     if is_of_fixture(results):
-        raise InputError(f"{run} is of a fixture, which needs no baseline: any leak fails it.")
-    if not results.is_baseline:  # One that is has been judged, and lacks what that takes.
+        raise InputError(
+            f"{run} is the run of a dudect fixture, which needs no baseline: any leak fails it."
+        )
+    if not results.is_baseline:  # A baseline was judged when it was made, and keeps too little.
         if (status := status_of(without_noise(results))) != Status.HOLDS:
-            complain(f"{run} breaks a claim or lacks an answer, so {out} is unchanged.")
+            complain(
+                f"{run} breaks a claim or lacks an answer, so {out} is unchanged. The run's report"
+                " says what to fix."
+            )
             raise typer.Exit(status)
         if missing := " and ".join(absent_tools(results)).replace("valgrind", "Valgrind"):
-            complain(f"{run} was made without {missing}, so {out} is unchanged.")
+            complain(
+                f"{run} was made without {missing}, so {out} is unchanged. Install what"
+                " `ctexp doctor` says is missing, and repeat the run."
+            )
             raise typer.Exit(Status.NO_ANSWER)
     replaced = load_results(out) if out.exists() else None
     baseline = slimmed(results, replaced)
@@ -110,7 +118,7 @@ def compare_runs(
     pair: Annotated[
         str | None,
         typer.Option(
-            help="As A,B: compare the implementation A in the first run with B in the second."
+            help="A,B compares the implementation A in the first run with B in the second."
         ),
     ] = None,
 ) -> None:
@@ -131,7 +139,10 @@ def print_accept_entries(
     run: Annotated[Path, typer.Argument(help="A run's folder, or its results.json.")] = LATEST,
     function: Annotated[
         str | None,
-        typer.Option(help="Take the findings in this function. Default: all that break a claim."),
+        typer.Option(
+            help="Print entries for all findings in this function. Default: for the findings that"
+            " break a claim."
+        ),
     ] = None,
 ) -> None:
     """Print manifest entries that accept a run's findings.
@@ -152,7 +163,10 @@ def print_accept_entries(
             " audit with --gen-suppressions."
         )
     if is_of_fixture(results):
-        raise InputError(f"{run} is of a fixture, which accepts a shift only by --tolerance.")
+        raise InputError(
+            f"{run} is the run of a dudect fixture, which has no manifest. To accept a difference"
+            " in time, give --tolerance to `ctexp dudect`."
+        )
     if texts := list(entries(results, function)):
         print("\n\n".join(texts))
     elif function:

@@ -19,7 +19,7 @@ def judge_fixture(
         list[str],
         typer.Argument(
             metavar="FIXTURE.c... [-- COMPILER-ARG...]",
-            help="The fixture's sources. What follows -- goes to the compiler.",
+            help="The fixture's sources. Anything after -- goes to the compiler.",
         ),
     ],
     out: Annotated[
@@ -90,7 +90,8 @@ def replay_recordings(
     folder: Annotated[
         Path,
         typer.Argument(
-            help="A folder of recordings named paired-D.csv.gz. D is the leak's size, or 0."
+            help="A folder of recordings named paired-D.csv.gz, where D is the size of the planted"
+            " leak, or 0 for none."
         ),
     ],
     offsets: Annotated[

@@ -128,7 +128,7 @@ class Run:
             self.breakpoints[0].silent = True
             gdb.execute("run")
             if not (self.breakpoints[0].is_valid() and self.breakpoints[0].hit_count):
-                print("ctexp: It stopped before the call that was to be debugged.")
+                print("ctexp: The program stopped before the call that was to be debugged.")
                 return
         if "function" in PLAN:
             address = int(gdb.parse_and_eval(f"(unsigned long) paused->{PLAN['function']}"))
@@ -162,9 +162,9 @@ class Run:
         if was_armed and not (self.site and self.site.has_stopped):
             passes = self.site.passes if self.site else 0
             print(
-                f"ctexp: It ended without stopping at the leak, after {passes} passes that"
-                " count. The code may have taken another path than in the run: that can"
-                " depend on the input, on the CPU and on the environment."
+                f"ctexp: The program ended without stopping at the leak, after {passes} matching"
+                " passes. It may have taken another path than in the run, since that can"
+                " depend on the input, the CPU and the environment."
             )
         for each in self.breakpoints:
             if each.is_valid():

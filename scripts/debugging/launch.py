@@ -32,7 +32,7 @@ from ctexp.scripts.running.request import Request
 
 INPUTS = ("A", "B")
 _USUAL_BITS = 512
-_MALFORMED = "The run's inputs for this finding are not valid ones."
+_MALFORMED = "The inputs that the run stored for this finding are not valid. Repeat the run."
 
 
 @dataclass
@@ -45,7 +45,7 @@ class Launch:
 
 def _require_same(cell: Cell, digest: str | None, loaded: Sequence[Library]) -> None:
     """An address or a case says nothing of other code."""
-    advice = "Restore that, or repeat the run and debug the new one."
+    advice = "Undo the change, or repeat the run and debug the new one."
     if cell.build is None or cell.build.sha256 != digest:
         raise InputError(
             f"This is not the binary of {cell.impl} that the run examined: its sources, its flags"
@@ -132,7 +132,7 @@ def _about_inputs(witness: Witness | None, otherwise: str) -> list[str]:
         for name, what in zip(INPUTS, witness.did or (), strict=False)
     ]
     if witness.visit and witness.visit > 1:
-        told.append(f"That is in pass {witness.visit} through the instruction, as A counts them.")
+        told.append(f"That is in pass {witness.visit} through the instruction, with input A.")
     if witness.target:
         told.append(f"The code was shown the CPU {witness.target}, and may take another path here.")
     return [*told, "`again A` and `again B` start over with that input."]
@@ -164,7 +164,9 @@ def of_implementation(subject: Subject, impl: str, cc: str | None, requests: Pat
         inputs = [_witnessed(witness, each) for each in witness.inputs] if witness else []
         inputs = inputs or [_random_input(cell, finding, built)]
         plan["site"] = _site(finding, counts_every_caller=True)
-        told = _about_inputs(witness, "The run has no two inputs for it, so this is a random one.")
+        told = _about_inputs(
+            witness, "The run has no inputs that confirm it, so this uses a random input."
+        )
     if not all(_is_valid(calls[0]) for calls in inputs):
         raise InputError(_MALFORMED)
     bits = inputs[0][0].bits

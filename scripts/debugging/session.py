@@ -54,8 +54,9 @@ def _chosen(run: Path, number: int, named: Sequence[str]) -> Subject:
         raise Unavailable(f"Finding {number} cannot be debugged. {obstacle}")
     if not named or (len(named) > 1 and not audit_of(subject.cell)):
         raise InputError(
-            "Name the one implementation or program to run, since ctexp runs nothing on the word of"
-            f" a results file. This one suggests: {command(str(run), number, subject)}"
+            "Name the one implementation or program to run. A results file may come from anyone, so"
+            " ctexp runs only code that you name. This one suggests:"
+            f" {command(str(run), number, subject)}"
         )
     return subject
 

@@ -60,7 +60,7 @@ class Subject(NamedTuple):
                 " and debug that run."
             )
         if finding is None and Checked.of(cell).smallest is None:
-            return "The run has no call that fails in a process of its own."
+            return "The run has no failing call that can be repeated in a fresh process."
         if finding and not (finding.address and cell.role.examines_binary):
             return f"The run does not say at which instruction {cell.engine} saw it."
         return None if self.named else "The run does not say which code it examined."

@@ -126,11 +126,11 @@ def _gaps(baseline: Results, results: Results, pairs: list[tuple[Cell, Cell]]) -
         "This CPU cannot run": (
             new for old, new in pairs if new.skip_cause == "cpu" and not _is_lost(old, new)
         ),
-        "The baseline tells sites apart only by their function, until you renew it, for": (
+        "Until you renew the baseline, it tells sites apart only by their function, for": (
             new for old, new in pairs if old.first_release and old.findings and new.sites
         ),
-        "The baseline has no speed with the exponent 65537, and does not say whether its core was"
-        " shared, until you renew it, for": (new for old, new in timed if old.first_release),
+        "Until you renew the baseline, it has no speed with the exponent 65537, and does not say"
+        " whether its core was shared, for": (new for old, new in timed if old.first_release),
         "Speed is not compared, as the baseline has another reference": (
             new for old, new in timed if _reference(new) not in (None, _reference(old))
         ),

@@ -87,7 +87,7 @@ def replacement(cell: Cell, found: Finding, cells: Sequence[Cell]) -> str:
 def _text(entry: Accept, impl: str, found: Finding) -> str:
     where = f"{found.file}:{found.line}" if found.file else found.detail
     title = printable(f"# {impl}: {found.kind}, {where}").replace("\n", " ")
-    reason = 'reason = "" # Say why this is harmless. An empty one is refused.'
+    reason = 'reason = "" # Say why this is harmless. An empty reason is refused.'
     return "\n".join([title, *_lines(entry), reason])
 
 

@@ -34,7 +34,9 @@ def _exposed(sightings: Sequence[Sighting]) -> str:
     here = [each.finding for each in sightings if each.cell is cell]
     traced, found = Traced.of(cell), max(here, key=lambda each: each.exposed_bits or 0)
     if not found.exposed_bits:
-        return f"No flip of one bit of a random {cell.secret} showed it, but other values did."
+        return (
+            f"Flipping single bits of a random {cell.secret} did not show it, but other values did."
+        )
     if traced.exposure is None:
         return ""
     about = "" if traced.exposure.exact else "About "

@@ -19,7 +19,9 @@ REMOTE = Attacker("Remote timing", "times whole calls, as over a network", froze
 SHARED_CACHE = Attacker(
     "Shared cache", "also learns which 64-byte cache lines are used", frozenset(_CACHE)
 )
-SHARED_CORE = Attacker("Shared core", "also learns where in a line", frozenset(_CORE))
+SHARED_CORE = Attacker(
+    "Shared core", "also learns which bytes of a line are used", frozenset(_CORE)
+)
 ATTACKERS = (REMOTE, SHARED_CACHE, SHARED_CORE)  # Each sees all that those before it do.
 
 
@@ -43,8 +45,8 @@ KINDS: dict[Kind, Explanation] = {
     ),
     "timing": Explanation(
         "how long a call takes",
-        "Let prove or trace find the line. If they find none, look for an instruction whose time"
-        " depends on its operands.",
+        "Run the engine prove or trace to find the line. If they find none, look for an instruction"
+        " whose time depends on its operands.",
     ),
     "page": Explanation("which 4096-byte page is accessed", _SCAN),
     "line": Explanation("which 64-byte cache line is accessed", _SCAN),
@@ -86,7 +88,7 @@ def who_sees(kinds: Iterable[Kind]) -> str:
         return "Someone at the device, who measures its power or causes faults."
     if len(seeing) == len(ATTACKERS):
         return "A remote timing attacker, and one with a shared cache or a shared core."
-    return f"An attacker with a {' or a '.join(seeing)}. A remote one only if it moves the time."
+    return f"An attacker with a {' or a '.join(seeing)}. A remote one only if it changes the time."
 
 
 def describe_attackers() -> str:

@@ -30,7 +30,7 @@ _SCOPE = (
     " this run's arguments, input and placement in memory. Code that the run did not reach is not"
     " covered."
 )
-_ERASURE_SCOPE = "A declassified result may stay."
+_ERASURE_SCOPE = "A declassified result may remain in memory."
 
 
 def _place(frame: Frame, folder: str = "") -> str:
@@ -77,8 +77,8 @@ def _table(opening: str, annotations: Sequence[Annotation], with_secret: bool) -
         ]
 
     counts = numbers("Size", "Times", "In all", *["Secret"] * with_secret)
-    legend = " Size is the most bytes at one time."
-    legend += " Secret is how many of all the bytes were secret until then." * with_secret
+    legend = " Size is the most bytes in one call."
+    legend += " Secret is how many of the bytes in all were still secret." * with_secret
     yield Paragraph([opening, legend, f" The files are in {folder}." if folder else ""])
     yield Table(words("Place") + counts + words("Line", "Called from"), list(map(row, groups)))
 
@@ -167,7 +167,7 @@ def surroundings(cell: Cell, audit: Audit) -> Iterator[Part]:
     yield labelled("The CPU's features", " ".join(audit.features) or "only the basic ones")
     yield labelled("Random bytes", "secret" if audit.secret_random else "public, unless marked")
     if build.environment:
-        yield labelled("Set variables that it may read", ", ".join(build.environment))
+        yield labelled("Environment variables that it may read", ", ".join(build.environment))
     rows: list[list[Span]] = [[cell.impl, Styled(build.sha256 or "", "code")]]
     rows += ([each.label, Styled(each.sha256, "code")] for each in build.libraries or ())
     yield Table(words("File", "SHA-256"), rows)

@@ -49,7 +49,7 @@ def gallery(picture: TablePicture, secret: str) -> Gallery:
         charted(
             "Table offset over time for two secrets",
             lambda: table_chart(picture, secret),
-            f"Each mark is one access. Where A and B part, the {secret} chose the address.",
+            f"Each mark is one access. Where A and B differ, the {secret} chose the address.",
         )
     ]
     if any((a - b) % _LINE for a, b in zip(picture.offsets[0], picture.offsets[-1], strict=False)):
@@ -57,7 +57,7 @@ def gallery(picture: TablePicture, secret: str) -> Gallery:
             charted(
                 "Offset within the cache line over time",
                 lambda: line_chart(picture, secret),
-                "Where A and B part here, a thread on the same core can tell them apart.",
+                "Where A and B differ here, a thread on the same core can tell them apart.",
             )
         )
     return Gallery(figures)

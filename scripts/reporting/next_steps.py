@@ -10,7 +10,7 @@ from ctexp.harness.results import Cell, NextStep
 from ctexp.harness.roles import Role
 from ctexp.leakage.guest.block import UnderValgrind
 
-_REMOVE_CAUSE = "No option settles it. Change the code so that this cause is gone, and run again."
+_REMOVE_CAUSE = "No option can settle this. Change the code to remove the cause, and run again."
 
 
 def _ask(cell: Cell, engines: Sequence[str], text: str) -> NextStep:
@@ -33,7 +33,7 @@ def _elsewhere(cell: Cell, assessment: Assessment) -> NextStep | None:
     tried = {other.engine for other in same}
     untried = [each for each in plugins.engines() if each.offered and each.name not in tried]
     if provers := [each.name for each in untried if each.role is Role.PROOF]:
-        return _ask(cell, provers, f"Ask {' and '.join(provers)}, which reads the binary itself.")
+        return _ask(cell, provers, f"Run {' and '.join(provers)}, which reads the binary itself.")
     if testers := [each.name for each in untried if each.role is Role.TEST]:
         return _ask(cell, testers, f"Test it with {' and '.join(testers)} in place of a proof.")
     return None
@@ -47,7 +47,7 @@ def _skipped(cell: Cell, assessment: Assessment) -> NextStep:
             again = next((each.again for each in failed), None)
             return NextStep(text="Fix that failure first.", command=again)
         case "host" if cell.architecture and cell.target:
-            return step(cell, "Mend that and run again, or run it natively on such a CPU.")
+            return step(cell, "Fix that and run again, or run it natively on such a CPU.")
         case "host":
             return step(cell, "Install what is missing, and run again.")
         case "cpu" if cell.architecture:
@@ -57,7 +57,7 @@ def _skipped(cell: Cell, assessment: Assessment) -> NextStep:
         case "size" if cell.role is Role.MODEL:
             return NextStep(text="The model does not apply to this code, and nothing needs doing.")
         case "size":
-            return NextStep(text="Choose other --bits, or change the code so that this applies.")
+            return NextStep(text="Choose other --bits, or change the code to support this case.")
     if UnderValgrind.of(cell).lacked_instruction:
         return _elsewhere(cell, assessment) or step(cell, _REMOVE_CAUSE)
     return NextStep(text="See what this host lacks, and install it.", command="ctexp doctor")

@@ -92,12 +92,12 @@ def _conditions(summary: Summary, pick: Pick, attacker: Attacker) -> Iterator[st
     yield from (f"{' and '.join(each).capitalize()}: {text}." for text, each in others.items())
     unseen = {each.finding.kind for each in assessment.standings(row)[main].sightings}
     if (unseen - attacker.sees) & {*ADDRESS_KINDS, "address"}:
-        yield f"Its addresses depend on the {main}, which can move the time too."
+        yield f"Its addresses depend on the {main}, which can change the time too."
     if assessment.correctness(row) == "skipped":
         yield "The engine check did not test its results."
     cells = [each.cell for each in pick.safety.evidence]
     if any(cell.role is Role.TEST and cell.first_release for cell in cells):
-        yield "An earlier release stored this: see its cells for whether the timed path was tested."
+        yield "An earlier release stored this. Check in its cells that the timed path was tested."
     if all(Timing.of(cell).bounds for cell in cells):
         yield "Its timing test has a tight bound only for a short exponent."
     if any(cell.breaks_claim for cell in row.cells):
@@ -156,6 +156,6 @@ def recommendation(summary: Summary) -> list[Part]:
         groups, key=lambda name: summary.sizes_by_rank.index(groups[name][0][1].bits or 0)
     )
     evidence = '"Proved" holds for every value of the secret, and "only tested" for those tried.'
-    notes = " A number in brackets is that of a note below the verdicts." if summary.notes() else ""
+    notes = " A number in brackets points to a note below the verdicts." if summary.notes() else ""
     reading = Paragraph([Styled(f"{describe_attackers()} {evidence}{notes}", "small")])
     return [Choice("size", tables, nearest), reading]

@@ -156,7 +156,10 @@ def compare(old: Results, new: Results, pair: Sequence[str] = ()) -> list[BuildC
         name = " ".join([after.impl, *after.variant])
         builds[f"{name} ({build})" if build else name].append((before, after))
     if not builds:
-        raise InputError("These runs have no cell in common. To compare two names, use --pair A,B.")
+        raise InputError(
+            "These runs have no cell in common. To compare implementations of different names, use"
+            " --pair A,B."
+        )
     paired = {id(cell) for pairs in builds.values() for both in pairs for cell in both}
     left = _remaining(new)
     changed = [

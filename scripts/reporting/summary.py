@@ -96,8 +96,8 @@ class Summary(Ranking):
         untimed = (cell for cell in timing if cell.skip_cause == "failed")
         if names := dict.fromkeys(cell.impl for cell in untimed if not run.named_engines):
             remarks.append(
-                f"What had failed was not timed: {', '.join(names)}. To time it all the same, name"
-                " the engines, as in --engines bench,dudect."
+                f"Builds that had failed were not timed: {', '.join(names)}. To time them all the"
+                " same, name the engines, as in --engines bench,dudect."
             )
         if gate:
             remarks += [f"{gate.compared} cells were compared with {gate.baseline}.", *gate.notes]

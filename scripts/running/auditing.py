@@ -56,7 +56,7 @@ def _load_baseline(name: str, out: Path | None) -> Results:
 
     baseline = load_results((out and output.baseline_file(name, out)) or Path(name))
     if not is_audit(baseline):
-        raise InputError(f"{name} is no audit, so it cannot be the baseline of one.")
+        raise InputError(f"{name} is not from `ctexp audit`, so it cannot be an audit's baseline.")
     if unanswered := [cell.impl for cell in baseline.cells if cell.verdict not in ANSWERED]:
         raise InputError(f"{name} has no verdict on {unanswered[0]}, so it cannot be a baseline.")
     return baseline

@@ -92,7 +92,7 @@ def _subject(engine: Engine, target: Target, built: Build | Unavailable) -> Buil
     if target.is_foreign and not engine.crosses:
         needs = f"needs an {target.machine.title} host."
         if engine.role.measures_time:
-            return WrongCpu(f"No time comes from emulation, so timing {needs}")
+            return WrongCpu(f"Emulated code cannot be timed, so timing {needs}")
         return WrongCpu(f"The engine {engine.name} {needs}")
     built = built if engine.role is Role.PROOF else _require_runnable(built)
     if isinstance(built, WrongCpu) and engine.role is Role.EMULATION:

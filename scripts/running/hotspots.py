@@ -51,7 +51,7 @@ def find_hotspots(build: Build, bits: int, seconds: float) -> Hotspots:
         lines = processes.run(command).text.splitlines()
     samples = Counter(match.groups("") for match in map(_SAMPLE.fullmatch, lines) if match)
     if not samples:
-        raise Unavailable("perf recorded no samples.")
+        raise Unavailable("perf recorded no samples. Try a larger --seconds.")
     functions: Counter[str] = Counter()
     instructions: Counter[tuple[str, str]] = Counter()
     for (_, address, function, offset), count in samples.items():

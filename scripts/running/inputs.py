@@ -129,7 +129,11 @@ def of_run(request: Request, builds: Sequence[Build], baseline: Path | None) -> 
         whole = project_files.of(impl, read)
         files += [*_own(impl), *read, *whole.files]
         gaps += whole.gaps
-    gaps += [f"{file} is left out for its name." for file in files if not _is_storable(file)]
+    gaps += [
+        f"{file} is left out, since its name is not printable."
+        for file in files
+        if not _is_storable(file)
+    ]
     return Inputs(files=_hashed(files), gaps=[*dict.fromkeys(map(printable, gaps))])
 
 

@@ -42,7 +42,10 @@ def load_run(path: Path) -> tuple[Results, dict[str, bytes]]:
 def _require_one_run(shards: Sequence[Results]) -> None:
     gated = {shard.gate is not None for shard in shards if not shard.missing}
     if len({(shard.run.plan, shard.run.shard_count) for shard in shards}) > 1 or len(gated) > 1:
-        raise InputError("These shards come from different commands, so they do not add up.")
+        raise InputError(
+            "These shards come from different commands, so they cannot be merged. Run every shard"
+            " with the same options and manifests."
+        )
     same_code.require_same_code(shards)
 
 
@@ -101,7 +104,7 @@ def _require_distinct_names(audits: Sequence[Results]) -> None:
         if binaries.setdefault(cell.impl, binary) != binary:
             raise InputError(
                 f"These audits are of different programs that are both called {cell.impl}."
-                " Give each a name of its own, or report them apart."
+                " Give each a name of its own, or report them separately."
             )
 
 
@@ -111,7 +114,9 @@ def merge(loaded: Sequence[tuple[Results, dict[str, bytes]]]) -> tuple[Results, 
     if len(runs) == 1 and not runs[0].run.shards:
         return loaded[0]
     if len(set(map(is_audit, runs))) > 1:
-        raise InputError("Audits and evaluations have different reports. Merge each kind apart.")
+        raise InputError(
+            "Audits and evaluations have different reports. Merge each kind separately."
+        )
     _require_distinct_names(list(filter(is_audit, runs)))
     merged = runs[0].model_copy(deep=True)
     hosts = [host for run in runs for host in run.hosts or [run.host]]

@@ -140,5 +140,7 @@ def of(impl: Implementation, read: Sequence[Path]) -> ProjectFiles:
             if file.stat().st_size <= MAX_FILE_BYTES:
                 listing.files.append(file)
             else:
-                listing.gaps.append(f"{file} is left out, at over {MAX_FILE_BYTES >> 20} MiB.")
+                listing.gaps.append(
+                    f"{file} is left out, since it is over {MAX_FILE_BYTES >> 20} MiB."
+                )
     return listing

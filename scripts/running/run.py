@@ -40,9 +40,14 @@ def _reusable(unfinished: Results, earlier: list[Answer], now: Results) -> list[
     same = {"plan", "seed", "shards", "shard_count"}
     if unfinished.run.model_dump(include=same) != now.run.model_dump(include=same):
         raise InputError(
-            f"The interrupted run had other options or manifests: {unfinished.run.command}"
+            "The interrupted run had other options or manifests. Leave out --resume to start"
+            f" afresh, or add it to that run's command: {unfinished.run.command}"
         )
     if not provenance.is_same_examiner(unfinished, now):
+        complain(
+            "The CPU, a tool or ctexp has changed since the interrupted run, so all its cells are"
+            " run again."
+        )
         return []
     # Times from another machine cannot stand beside this one's.
     return [

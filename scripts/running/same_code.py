@@ -12,7 +12,7 @@ from ctexp.harness.errors import InputError
 from ctexp.harness.libraries import is_runtime
 from ctexp.harness.results import BuildInfo, Cell, Host, ImplInfo, Library, Results
 
-_NAME_ONE_CPU = ". Their CPUs differ too, so use like machines or one --target"
+_NAME_ONE_CPU = ". Their CPUs differ too, so use machines of one kind, or name one --target"
 
 
 def _changed_sources(name: str, one: ImplInfo, other: ImplInfo) -> Iterator[str]:
@@ -91,7 +91,7 @@ def require_same_code(shards: Sequence[Results]) -> None:
         for text in _changed_sources(name, one.impls[name], other.impls[name])
     ]
     for text in (*changes, *_changed_versions(shards), *_changed_binaries(shards)):
-        raise InputError(f"{text}: run all again.")
+        raise InputError(f"{text}. Run all the shards again.")
 
 
 def _is_rebuild(one: Results, cell: Cell, other: Results, twin: Cell) -> bool:
