@@ -10,7 +10,7 @@ _REPORTS = Path("ctexp-audit")  # A program may well have a `results` of its own
 
 
 def _given_environment() -> dict[str, str]:
-    """As the user gave it. Python and ctexp have since added variables of their own."""
+    """Returns the environment as the user gave it, before Python and ctexp added variables."""
     entries = os.fsdecode(Path("/proc/self/environ").read_bytes()).split("\0")
     return {name: value for name, sign, value in (e.partition("=") for e in entries) if sign}
 

@@ -11,7 +11,7 @@ _PACKAGES = Path(__file__).parents[1] / "setup" / "packages.sh"
 
 
 def _run_package_script(verb: str) -> int:
-    """It has the terminal, where sudo may ask for a password."""
+    """Runs packages.sh with the terminal, since sudo may ask for a password."""
     from ctexp.harness import processes
 
     return processes.run_in_terminal(["bash", _PACKAGES, verb, "engines", "cmake", "gdb", "perf"])

@@ -43,16 +43,16 @@ def _replace_stream(name: str, descriptor: int) -> _Stream:
 
 
 def _fill_closed_streams() -> None:
-    """Otherwise the next file that is opened would take the place of one."""
+    """Opens /dev/null for each closed standard stream, or the next file would get its number."""
     while (descriptor := os.open(os.devnull, os.O_RDWR)) <= 2:
         pass
     os.close(descriptor)
 
 
 class _Interrupt:
-    """The first signal unwinds the command.
+    """Turns the first signal into KeyboardInterrupt, so that the command can tidy up.
 
-    An alarm ends it if that takes too long, as when a worker waits for another run's lock.
+    An alarm ends the process if that takes too long, as when a worker waits for another run's lock.
     """
 
     def __init__(self) -> None:

@@ -81,10 +81,10 @@ def _options(
 
 
 def _start_quickly() -> None:
-    """Spares what would cost more than a short command's own work."""
+    """Turns off start-up work that would take longer than a short command itself."""
     gc.set_threshold(_OBJECTS_BETWEEN_COLLECTIONS)  # Imports make many objects, and no garbage.
     atexit.register(gc.freeze)
-    os.environ.setdefault("PYDANTIC_DISABLE_PLUGINS", "1")  # It reads every package to find them.
+    os.environ.setdefault("PYDANTIC_DISABLE_PLUGINS", "1")  # Finding them reads every package.
     # Typer would inspect the options of every command.
     if named := [each for each in app.registered_commands if each.name in sys.argv[1:2]]:
         app.registered_commands = named

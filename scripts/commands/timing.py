@@ -1,4 +1,4 @@
-"""The commands that judge timings of other code than an exponentiation."""
+"""The commands that judge the timing of any code, and not only of an exponentiation."""
 
 import json
 from itertools import takewhile

@@ -5,10 +5,11 @@ The plan lies beside a copy of this file, and has these keys:
 input        A or B. The driver's requests for it are in requests-A or requests-B.
 environment  The variables to set.
 function     To stop at the start of that function of the implementation, or else:
-site         To stop at an `offset` in a `file`. That is at pass number `visit`, of those passes
-             that have all the `lines` among their callers.
-request      For a program: the `code` of a client request, and its two registers.
-secrets      For each input and the number of a marked range: its bytes, or which one to invert.
+site         To stop at an `offset` in a `file`, in pass number `visit` through it. Only the passes
+             that have all the `lines` among their callers count.
+request      For a program: the `code` of a Valgrind client request, and its two registers.
+secrets      By input and by the number of a marked range: the bytes to put there, in hex, or the
+             index of one byte to invert.
 """
 
 import json
@@ -29,7 +30,7 @@ ANSWERS = {RUNNING_ON_VALGRIND: 1, MAKE_UNDEFINED: -1, MAKE_DEFINED: -1, SET_VBI
 
 
 def code_ranges() -> Iterator[tuple[Path, int, int, int]]:
-    """Each mapping of code: its file, its offset there, its address and its size."""
+    """Yields each mapping of code: its file, its offset there, its address and its size."""
     maps = Path(f"/proc/{gdb.selected_inferior().pid}/maps")
     for line in os.fsdecode(maps.read_bytes()).splitlines():
         span, permissions, offset, _, _, *name = line.split(maxsplit=5)
@@ -39,7 +40,11 @@ def code_ranges() -> Iterator[tuple[Path, int, int, int]]:
 
 
 def calling_lines() -> Iterator[int]:
-    """gdb hides an inlined function at its first instruction, but its symbol has the line."""
+    """Yields the line of each call that led here.
+
+    gdb has no frame for an inlined function at its first instruction, so the blocks are read too:
+    the function's symbol has the line.
+    """
     frame = gdb.newest_frame()
     block = gdb.block_for_pc(frame.pc())
     while block:
@@ -50,7 +55,7 @@ def calling_lines() -> Iterator[int]:
 
 
 def step_through_wrapper() -> None:
-    """Goes on to the user's own function, if ABI_IMPLEMENTATION has put one before it."""
+    """Steps on to the user's own function, if ABI_IMPLEMENTATION has wrapped it."""
 
     def is_inside() -> bool:
         return (gdb.newest_frame().name() or "").startswith(("ctexp_erasing_", "abi_stack_bytes"))
@@ -63,7 +68,7 @@ def step_through_wrapper() -> None:
 
 
 class Site(gdb.Breakpoint):
-    """Once it has stopped, it stops at every pass."""
+    """Stops at the planned pass through the leaking instruction, and at matching ones after it."""
 
     def __init__(self, address: int, run: "Run") -> None:
         super().__init__(f"*{address:#x}")
@@ -78,7 +83,7 @@ class Site(gdb.Breakpoint):
 
 
 class Request(gdb.Breakpoint):
-    """Answers a client request, since a test may refuse to run without Valgrind."""
+    """Answers a client request as Valgrind would, since a test may refuse to run without it."""
 
     def __init__(self, address: int, run: "Run") -> None:
         super().__init__(f"*{address:#x}", internal=True)
@@ -111,7 +116,7 @@ class Request(gdb.Breakpoint):
 
 
 class Run:
-    """One process. Its breakpoints end with it, since the next may have other addresses."""
+    """One process of the program. Its breakpoints end with it, as addresses may change."""
 
     def __init__(self, which: str) -> None:
         self.which, self.marks, self.is_armed = which, 0, False

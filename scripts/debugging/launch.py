@@ -1,4 +1,4 @@
-"""What gdb is to run for a subject, and where it is to stop.
+"""What gdb is to run for a finding, and where it is to stop.
 
 Only the code that the user names is built or run, and it must be the code of the run.
 """
@@ -39,12 +39,15 @@ _MALFORMED = "The inputs that the run stored for this finding are not valid. Rep
 class Launch:
     command: list[str]
     plan: dict[str, Any]  # for inside_gdb.py, which explains its keys
-    told: list[str]  # to the user, first
+    told: list[str]  # sentences to print before gdb starts
     files: dict[str, bytes] = field(default_factory=dict)  # the driver's requests, for each input
 
 
 def _require_same(cell: Cell, digest: str | None, loaded: Sequence[Library]) -> None:
-    """An address or a case says nothing of other code."""
+    """Raises InputError unless this is the code that the run examined.
+
+    A stored address or wrong case would mean nothing for other code.
+    """
     advice = "Undo the change, or repeat the run and debug the new one."
     if cell.build is None or cell.build.sha256 != digest:
         raise InputError(
@@ -83,7 +86,7 @@ def _is_valid(call: Call) -> bool:
 
 
 def _call(operands: dict[str, list[str]], exponent_bits: int | None, context: int) -> Call:
-    """No result is compared, so none is computed."""
+    """Returns a call with these operands. Its expected result is 0, since nothing compares it."""
     try:
         numbers = {name: [int(text, 16) for text in operands[name]] for name in SECRETS}
         rows = zip(numbers["modulus"], numbers["base"], numbers["exponent"], strict=True)
@@ -116,7 +119,11 @@ def _random_input(cell: Cell, finding: Finding, built: Build) -> Calls:
 
 
 def _site(finding: Finding, counts_every_caller: bool) -> dict[str, Any]:
-    """`prove` counts a witness's passes under any caller, and `audit` those under the finding's."""
+    """Returns the plan's `site`.
+
+    `prove` counts a witness's passes under any caller, and `audit` only those under the finding's
+    callers.
+    """
     assert finding.address is not None
     visit = finding.witness and finding.witness.visit
     frames = [] if visit and counts_every_caller else finding.stack[1:]
@@ -139,7 +146,11 @@ def _about_inputs(witness: Witness | None, otherwise: str) -> list[str]:
 
 
 def _requests(calls: Calls, lanes: int, function: str | None) -> bytes:
-    """The driver pauses before the last call of `function`, or before the last call's context."""
+    """Returns the driver's input, with a pause at which gdb can set its breakpoints.
+
+    The pause is before the last call of `function`. Without one, it is before the last modexp, or
+    before the prepare that directly precedes it.
+    """
     if not all(map(_is_valid, calls)):
         raise InputError(_MALFORMED)
     functions, requests = map(list, zip(*engine.requests(calls, lanes), strict=True))
@@ -150,7 +161,10 @@ def _requests(calls: Calls, lanes: int, function: str | None) -> bytes:
 
 
 def of_implementation(subject: Subject, impl: str, cc: str | None, requests: Path) -> Launch:
-    """The driver will read `requests`, which is to be a copy of one of the launch's files."""
+    """Returns the launch for a finding of `eval`.
+
+    The driver will read the file `requests`. inside_gdb.py copies the chosen input's file there.
+    """
     (cell, finding), built = subject, _build(subject, impl, cc)
     plan: dict[str, Any] = {"environment": {**timer.environment(), **built.impl.manifest.env}}
     if finding is None:
@@ -177,7 +191,7 @@ def of_implementation(subject: Subject, impl: str, cc: str | None, requests: Pat
 
 
 def _change(value: str) -> str | int:
-    """The bytes that a marked range is to get, or else which of its own is to be inverted."""
+    """Returns the bytes to put into a marked range, or the index of its byte to invert."""
     if value.startswith(OWN):
         return int(byte[0]) if (byte := re.search(r"[0-9]{1,9}", value)) else ""
     if not re.fullmatch("([0-9a-f]{2})+", value):

@@ -16,7 +16,7 @@ from ctexp.leakage.audit.block import audit_of
 
 
 class Subject(NamedTuple):
-    """A leak, or without a finding a cell that failed on a case."""
+    """Something to debug: a leak, or if `finding` is None, a wrong result or a crash."""
 
     cell: Cell
     finding: Finding | None = None
@@ -29,13 +29,13 @@ class Subject(NamedTuple):
 
     @property
     def options(self) -> Options:
-        """Those that chose its build. They are unchecked text from the results."""
+        """Returns the options that chose its build. They are unchecked text from the results."""
         arguments = self._arguments()
         return Options.from_arguments(arguments[1:] if arguments[:1] == ["eval"] else [])
 
     @property
     def named(self) -> list[str]:
-        """The words that name all that will be run: a program, or the code and its compiler."""
+        """Returns the arguments that name what will run: a program, or code and its compiler."""
         if audit_of(self.cell):
             arguments = self._arguments()
             return arguments[arguments.index("--") :] if "--" in arguments else []
@@ -44,7 +44,7 @@ class Subject(NamedTuple):
         return [*impls, *(("--cc", str(options.cc)) if options.cc else ())]
 
     def obstacle(self, results: Results) -> str | None:
-        """Why no debugger can stop there."""
+        """Returns why it cannot be debugged, or None if it can."""
         cell, finding = self
         if results.is_foreign(cell):
             return (
@@ -67,7 +67,7 @@ class Subject(NamedTuple):
 
 
 def _of_leak(leak: Leak, results: Results) -> Subject:
-    """The sighting that tells a debugger most."""
+    """Picks the leak's sighting that is best for debugging, such as one with confirming inputs."""
 
     def rank(each: Sighting) -> tuple[bool, ...]:
         witness, is_barred = each.finding.witness, Subject(*each[:2]).obstacle(results) is not None
@@ -78,7 +78,7 @@ def _of_leak(leak: Leak, results: Results) -> Subject:
 
 @functools.lru_cache(maxsize=4)
 def _numbered(assessment: Assessment) -> list[Leak | Cell]:
-    """What is to fix, as the reports list it, then crashes, then the leaks that fail nothing."""
+    """Returns the failures in the reports' order, then crashes, then leaks that fail nothing."""
     cells = assessment.results.cells
     crashes = (it for it in cells if it.verdict == "error" and Checked.of(it).smallest)
     failures = (failure.leak or failure.cells[0] for failure in assessment.failures)
@@ -90,7 +90,7 @@ def _subject(each: Leak | Cell, results: Results) -> Subject:
 
 
 def subjects(assessment: Assessment) -> Sequence[Subject]:
-    """The first is number 1."""
+    """Returns all subjects in order. Users count them from 1."""
     return [_subject(each, assessment.results) for each in _numbered(assessment)]
 
 
@@ -99,7 +99,7 @@ def command(folder: str, number: int, subject: Subject) -> str:
 
 
 def command_for(assessment: Assessment, wanted: Leak | Cell) -> str | None:
-    """Is None if it cannot be debugged, or if the run is not stored."""
+    """Returns the command that debugs it, or None if there is none or the run is not stored."""
     results = assessment.results
     numbers = (number for number, each in enumerate(_numbered(assessment), 1) if each is wanted)
     if results.run.folder is None or (number := next(numbers, None)) is None:

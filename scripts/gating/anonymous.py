@@ -1,4 +1,4 @@
-"""Takes out of a run what tells of its user, before it is committed or shared."""
+"""Removes what identifies the user from a run, before it is committed or shared."""
 
 import os
 import re
@@ -10,13 +10,14 @@ from ctexp.harness import privacy
 from ctexp.harness.plain import to_plain
 from ctexp.harness.results import Results
 
-# A path begins a word, or follows an option such as -I. It ends with the word, unless it is known.
+# A path begins a word, or follows an option such as -I. It ends where the word does, unless the run
+# is known to have a path that goes on, such as one with a space.
 _BEFORE_PATH = r"""(?:^|(?<=[\s'"`=,:;(\[<@\u2018]))(-[A-Za-z]+|file://)?"""
 _REST_OF_PATH = r"""[^\s'"`,:;)\]>\u2019]*"""
 
 
 def key_hashes(results: Results) -> None:
-    """Replaces the plain hashes that earlier releases stored, from which values can be guessed."""
+    """Replaces an earlier release's plain hashes with keyed ones, which hide their values."""
     for host in (results.host, *(results.hosts or ())):
         host.id = host.id and privacy.keyed(host.id)
     for build in (cell.build for cell in results.cells):
@@ -41,7 +42,7 @@ def _with_texts(value: Any, change: Callable[[str], str]) -> Any:
 
 
 def _short_compilers(compilers: Iterable[str]) -> dict[str, str]:
-    """For each absolute path, the shortest ending that tells it from the other compilers."""
+    """Maps each compiler's absolute path to its shortest ending that no other compiler has."""
     parts = {cc: PurePath(cc).parts for cc in compilers}
     short = {}
     for cc in filter(os.path.isabs, parts):
@@ -56,9 +57,11 @@ def _short_compilers(compilers: Iterable[str]) -> dict[str, str]:
 
 
 def without_paths(results: Results, whole_run: Results) -> Results:
-    """A copy in which a path starts from the current folder, or else is only its last name.
+    """Returns a copy without absolute paths.
 
-    `whole_run` is what `results` was cut from. Its paths show where one with a space ends.
+    A path below the current folder becomes relative, and any other is cut to its last part.
+    `whole_run` is the run that `results` was cut from. Its paths show where a path with a space
+    ends.
     """
     here, home = Path.cwd(), Path.home()
     compilers = _short_compilers({cell.build.cc for cell in results.cells if cell.build})
@@ -66,7 +69,7 @@ def without_paths(results: Results, whole_run: Results) -> Results:
     named = {here, home, *(Path(text) for text in texts if text.startswith("/"))}
     known = {str(each) for path in named for each in (path, *path.parents)}
     odd = {path for path in known if not re.fullmatch(_REST_OF_PATH, path) and "*" not in path}
-    odd = {path for path in odd if not path.startswith("//")}  # Those two are comments in a source.
+    odd = {path for path in odd if not path.startswith("//")}  # Like "*", this marks a C comment.
     odd |= {path.replace("'", "'\"'\"'") for path in odd}  # as a command quotes it
     starts = [*map(re.escape, sorted(odd, key=len, reverse=True)), r"/[\w.]"]
     pattern = re.compile(rf"{_BEFORE_PATH}((?:{'|'.join(starts)}){_REST_OF_PATH})")

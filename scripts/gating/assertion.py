@@ -10,7 +10,7 @@ from ctexp.harness.display.text import listed
 
 
 def _shortfall(standing: Standing, proved: bool) -> str | None:
-    """Only a test can be asked of a model."""
+    """Returns what the evidence on a claim lacks, if anything. A model needs only a test."""
     needed = Strength.PROVED if proved and not standing.is_modelled else Strength.TESTED
     if standing.strength >= needed and not (proved and standing.left_out):
         return None
@@ -19,7 +19,10 @@ def _shortfall(standing: Standing, proved: bool) -> str | None:
 
 
 def shortfalls(assessment: Assessment, secrets: Collection[str], proved: bool) -> Iterator[str]:
-    """Every claim on those secrets needs evidence, even if the run did not set out to get any."""
+    """Yields each reason why the claims on those secrets are not shown to hold.
+
+    Every claim needs evidence, even if the run did not set out to get any.
+    """
     run = assessment.results.run
     if absent := run.absent_shards():
         yield f"The run lacks the shards {listed(absent)} of {run.shard_count}."

@@ -32,7 +32,11 @@ def _is_noise(cell: Cell) -> bool:
 
 
 def without_noise(results: Results) -> Results:
-    """An inconclusive timing cell says nothing, and a noisy host always has some."""
+    """Returns the run as it is to be judged before it becomes a baseline.
+
+    Inconclusive timing cells are left out, since they say nothing and a noisy host always has some.
+    So are regressions against an earlier baseline.
+    """
     cells = [cell.model_copy(update={"regressions": None}) for cell in results.cells]
     for cell in cells:
         cell.breaks_claim = cell.verdict == "wrong" or any(f.breaks_claim for f in cell.findings)
@@ -40,7 +44,7 @@ def without_noise(results: Results) -> Results:
 
 
 def _slim_build(build: BuildInfo) -> BuildInfo:
-    """A file's hash differs from clone to clone, and that of a variable from user to user."""
+    """Leaves out hashes: a file's differs between clones, and a variable's between users."""
     kept = build.model_dump(include={"cc", "opt", "cc_version", "target", "architecture", "tuning"})
     libraries = build.libraries and [
         Library(name=each.name, version=each.version) for each in build.libraries
@@ -69,10 +73,11 @@ def _slim_host(host: Host, is_timed: bool) -> Host:
 
 
 def slimmed(results: Results, replaced: Results | None = None) -> Results:
-    """Only what the gate reads, so that it changes only when a verdict, a site or a speed does.
+    """Returns the baseline for a run. It has only what the gate reads.
 
-    Where a timing test had no verdict, it keeps that of the baseline that it replaces.
-    Since a baseline is committed, it has no absolute path and does not identify its machine.
+    It thus changes only when a verdict, a site or a speed does. Where a timing test had no verdict,
+    it keeps the verdict of the `replaced` baseline. Since a baseline is committed, it has no
+    absolute path and does not identify its machine.
     """
     pairs = partners(replaced, results) if replaced else ()
     earlier = {id(new): old for old, new in pairs if new.role is Role.TIMING}
@@ -108,7 +113,7 @@ def is_baseline(file: Path) -> bool:
 
 
 def losses(old: Results, new: Results) -> list[str]:
-    """What the gate would no longer hold a run to, if `new` replaced the baseline `old`."""
+    """Returns what the gate would no longer protect if `new` replaced the baseline `old`."""
     lost = [f"{name}: all its cells." for name in old.impls if name not in new.impls]
     for name in (name for name in old.impls if name in new.impls):
         lost += [f"{name}: {text}" for text in weakenings(old.impls[name], new.impls[name])]
@@ -131,7 +136,10 @@ def losses(old: Results, new: Results) -> list[str]:
 
 
 def absent_tools(results: Results) -> list[str]:
-    """The tools for lack of which cells were skipped. The gate would never look at those again."""
+    """Returns the missing tools for which cells were skipped.
+
+    With such a baseline, the gate would never compare those cells.
+    """
     absent = set()
     for cell in results.cells:
         if cell.skip_cause == "tool" and (engine := plugins.engine(cell.engine)).default:

@@ -1,4 +1,4 @@
-"""Holds a run against a baseline: what got worse, and what could not be compared."""
+"""Compares a run with a baseline: what got worse, and what could not be compared."""
 
 import functools
 from collections import defaultdict
@@ -47,7 +47,10 @@ def _regressions(change: Change) -> Iterator[str]:
 
 
 def as_spelt_in(baseline: Results) -> Callable[[Cell], Coordinates]:
-    """Gives the coordinates that a cell would have there, where a compiler's path is cut short."""
+    """Returns a function that gives a cell's coordinates as the baseline would spell them.
+
+    A baseline keeps only the end of a compiler's path, such as gcc for /opt/bin/gcc.
+    """
     known = {cell.build.cc for cell in baseline.cells if cell.build}
 
     @functools.cache
@@ -59,7 +62,11 @@ def as_spelt_in(baseline: Results) -> Callable[[Cell], Coordinates]:
 
 
 def partners(baseline: Results, results: Results) -> Iterator[tuple[Cell, Cell]]:
-    """Pairs cells of the same compiler and level, or else with the only build that is like it."""
+    """Yields each cell of the run that has a counterpart in the baseline, as (old, new).
+
+    The counterpart answers the same question, for the same compiler and level. Failing that, the
+    baseline's only build by that compiler serves, or else its only build.
+    """
     same: dict[Coordinates, Cell] = {}
     by_compiler, by_question = defaultdict(list), defaultdict(list)
     for old in baseline.cells:
@@ -76,7 +83,7 @@ def partners(baseline: Results, results: Results) -> Iterator[tuple[Cell, Cell]]
 
 
 def describe(cell: Coordinates) -> str:
-    """Such as `ladder (gcc -O2), trace, 512 bits, exponent`."""
+    """Returns a text such as `ladder (gcc -O2), trace, 512 bits, exponent`."""
     name = " ".join([cell.impl, *cell.variant])
     build = f"{name} ({cell.compiler})" if cell.compiler else name
     size = f"{cell.bits} bits" if cell.bits else None
@@ -95,7 +102,7 @@ def _reference(cell: Cell) -> str | None:
 
 
 def _named(cells: Iterable[Cell]) -> str:
-    """Such as `a, b (check, prove); c (bench)`."""
+    """Returns the implementations with their engines, such as `a, b (check, prove); c (bench)`."""
     engines: defaultdict[str, set[str]] = defaultdict(set)
     for cell in cells:
         engines[impl_and_target(cell)].add(cell.engine)
@@ -106,7 +113,7 @@ def _named(cells: Iterable[Cell]) -> str:
 
 
 def _gaps(baseline: Results, results: Results, pairs: list[tuple[Cell, Cell]]) -> Iterator[str]:
-    """Names what was not compared, where that is no failure."""
+    """Yields notes on what was not compared. They do not fail the run."""
     paired = {id(cell) for pair in pairs for cell in pair}
     answered = {id(new) for old, new in pairs if old.verdict in ANSWERED}
     targets = {cell.built_for for cell in results.cells}
@@ -150,7 +157,7 @@ def _gaps(baseline: Results, results: Results, pairs: list[tuple[Cell, Cell]]) -
 
 
 def _surroundings(pairs: list[tuple[Cell, Cell]]) -> Iterator[str]:
-    """What may explain a difference although no source changed."""
+    """Yields notes on changed compilers, libraries or variables, which may explain a regression."""
     changed: defaultdict[str, dict[str, None]] = defaultdict(dict)
     for old, new in pairs:
         for text in libraries.differences(old.build, new.build) if old.build and new.build else ():
@@ -160,10 +167,13 @@ def _surroundings(pairs: list[tuple[Cell, Cell]]) -> Iterator[str]:
 
 
 def _is_lost(old: Cell, new: Cell) -> bool:
+    """Says whether the baseline has an answer that this run should have had too, and lacks."""
     engine = plugins.engine(old.engine)
     if engine.role.measures_time or old.verdict not in ANSWERED:
         return False
-    if new.skip_cause == "cpu":  # Where every host can run it, only the manifest has changed.
+    if new.skip_cause == "cpu":
+        # A lacking CPU feature is excused. But every host can run a named Arm target, if need be
+        # under emulation, so there the cause must be a change to the manifest.
         return bool(engine.crosses and new.architecture and new.target)
     if new.verdict == "skipped":
         return new.skip_cause != "failed"
@@ -171,7 +181,7 @@ def _is_lost(old: Cell, new: Cell) -> bool:
 
 
 def _weaker_manifests(baseline: Results, results: Results) -> None:
-    """A claim counts even if no cell of this run tests its secret."""
+    """Marks each weakened claim as a regression, even if no cell of this run tests its secret."""
     for name, info in results.impls.items():
         for text in weakenings(baseline.impls[name], info) if name in baseline.impls else ():
             cells = [cell for cell in results.cells if cell.impl == name]

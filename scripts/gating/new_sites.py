@@ -30,7 +30,10 @@ def _by_fingerprint(cell: Cell) -> list[Site]:
 
 
 def _by_function(cell: Cell, other: Cell | None = None) -> list[Site]:
-    """A stripped file has a name for each instruction, so there sites are still counted."""
+    """Returns the cell's sites as function and kind only, under the names that `other` knows.
+
+    In a stripped file each instruction has a name of its own, so each still counts as a site.
+    """
     known = {found.function for found in other.findings} if other else set()
     names = (
         (f.alias if f.alias and f.alias in known else f.function, f.kind) for f in cell.findings
@@ -43,13 +46,17 @@ def _outline(cell: Cell, site: Site) -> list[Step]:
 
 
 def _excuses(edits: Edits, site: Site) -> Iterator[Site]:
-    """The old sites that a new one may be, the likeliest first."""
+    """Yields the old sites that may be the same as a new one, the likeliest first."""
     for earlier in edits.earlier(site.fingerprint) if site.fingerprint else [None]:
         yield from (Site(site.function, it, earlier) for it in reversed(covering_kinds(site.kind)))
 
 
 def _paired(old: Cell, new: Cell) -> Iterator[Pair]:
-    """Each old site excuses one new one. Cells of the first release have no fingerprints."""
+    """Yields each new site with the old site that excuses it, or with None.
+
+    An old site excuses only one new one. Cells of the first release have no fingerprints, so there
+    an old site excuses all of its function and kind, unless the file is stripped.
+    """
     exact = all(cell.sites is not None or not cell.findings for cell in (old, new))
     left = Counter(_by_fingerprint(old) if exact else _by_function(old, new))
     present = _by_fingerprint(new) if exact else _by_function(new, old)
@@ -75,7 +82,10 @@ def sites_beyond(old: Cell, new: Cell) -> list[Site]:
 
 
 def sites_gone(old: Cell, new: Cell) -> list[Site]:
-    """Without those whose lines were only split, or whose variables were renamed."""
+    """Returns the old sites that the new cell lacks.
+
+    A site whose line was only split, or whose variables were renamed, is not gone.
+    """
     edited = Counter(was for was, site in _paired(old, new) if was and was.kind == site.kind)
     backwards = list(_paired(new, old))
     kept = Counter(was for site, was in backwards if site)
@@ -83,7 +93,11 @@ def sites_gone(old: Cell, new: Cell) -> list[Site]:
 
 
 def _moved_into_loop(old: Cell, new: Cell, pairs: Iterable[Pair]) -> list[Site]:
-    """Its source has another loop around it, or the prover saw a longer exponent repeat it."""
+    """Returns the sites that are not new, but are now in a loop that they were not in.
+
+    Either the source has one more loop around the site, or the prover now sees that a longer
+    exponent repeats it.
+    """
     then, now = old.sites_in_loop or {}, new.sites_in_loop or {}
     heirs: defaultdict[Site, set[Site]] = defaultdict(set)
     for was, site in pairs:
@@ -101,7 +115,7 @@ def _moved_into_loop(old: Cell, new: Cell, pairs: Iterable[Pair]) -> list[Site]:
 
 
 def new_findings(old: Cell, new: Cell) -> Iterator[str]:
-    """Marks them, and describes them."""
+    """Yields a sentence for each site that is new or has moved into a loop, and marks it `new`."""
     if old.verdict not in ANSWERED:
         return
     pairs = list(_paired(old, new))

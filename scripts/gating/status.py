@@ -32,7 +32,7 @@ RULES = (
 
 
 def rule_for(assessment: Assessment) -> Rule:
-    """The first of RULES that applies."""
+    """Returns the first of RULES that applies."""
     if assessment.failures:
         return FAILED
     causes = {gap.cause for gap in assessment.gaps if gap.cause}

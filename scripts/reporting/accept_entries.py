@@ -17,7 +17,10 @@ _GLUE = "harness/projects/glue/"
 
 
 def _outline(cell: Cell, found: Finding) -> list[Step]:
-    """As the run saw it, since the sources may have changed. Earlier releases kept only lines."""
+    """Returns the code of the site and of its callers as the run saw it.
+
+    The sources may have changed since. Earlier releases stored no outline, so their lines serve.
+    """
     lines = (
         Step(function=frame.function, code="" if is_ctexps(frame) else frame.source or "")
         for frame in (found, *callers(found))
@@ -30,7 +33,11 @@ def _matches(entry: Accept, cell: Cell, found: Finding) -> bool:
 
 
 def _narrowest(cell: Cell, found: Finding) -> Accept:
-    """It names one caller, or as many as tell the site from the others on its line."""
+    """Returns an entry for this site alone.
+
+    It names the innermost caller, and as many more as it takes to tell the site from the others on
+    its line.
+    """
     own, *outer = _outline(cell, found)
     # The glue's names are not the user's, and change with the compiler.
     via = [
@@ -57,7 +64,7 @@ def _narrowest(cell: Cell, found: Finding) -> Accept:
 
 
 def _limit(entry: Accept, cells: Sequence[Cell]) -> None:
-    """Holds it to as many sites as it matches now, and to the loops that they are in."""
+    """Limits the entry to as many sites as it matches now, and to the loops that they are in."""
     matched = [[f for f in c.findings if _matches(entry, c, f)] for c in cells]
     if entry.kind != "timing":
         entry.sites = max(len(set(map(position, findings))) for findings in matched)
@@ -69,7 +76,7 @@ def _limit(entry: Accept, cells: Sequence[Cell]) -> None:
 
 
 def _toml(value: object) -> str:
-    """JSON's strings and lists are TOML's too."""
+    """Returns the value in TOML. JSON's strings and lists are valid there, but for DEL."""
     return json.dumps(value, ensure_ascii=False).replace("\x7f", "\\u007f")
 
 
@@ -79,7 +86,10 @@ def _lines(entry: Accept) -> list[str]:
 
 
 def replacement(cell: Cell, found: Finding, cells: Sequence[Cell]) -> str:
-    """The entry to use in place of the finding's `outdated_entry`. `cells` all have its site."""
+    """Returns the entry to use in place of the finding's `outdated_entry`.
+
+    `cells` are those that have the finding's site.
+    """
     _limit(entry := _narrowest(cell, found), cells)
     return "\n".join([*_lines(entry), f"reason = {_toml(found.outdated_entry)}"])
 
@@ -92,7 +102,7 @@ def _text(entry: Accept, impl: str, found: Finding) -> str:
 
 
 def entries(results: Results, function: str | None) -> Iterator[str]:
-    """For the findings that break a claim, or for all in one function."""
+    """Yields entries for the findings that break a claim, or for all findings in `function`."""
     by_impl: defaultdict[str, list[Cell]] = defaultdict(list)
     for cell in (cell for cell in results.cells if cell.secret):
         by_impl[cell.impl].append(cell)

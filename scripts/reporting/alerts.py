@@ -22,7 +22,7 @@ def _leak(cell: Cell, found: Finding) -> str:
 
 
 def _failures(cell: Cell) -> Iterator[tuple[Hashable, str]]:
-    """Each with a key under which other sizes, secrets and engines find the same."""
+    """Yields each failure's text, with a key that is the same for any size, secret and engine."""
     if cell.verdict == "wrong":
         numbers = (line for part in wrong_cases.shown(cell) for line in lines_of(part))
         text = next(numbers, "") if Checked.of(cell).smallest else cell.reason
@@ -39,7 +39,7 @@ class Alerts:
         self._counts: Counter[Hashable] = Counter()
 
     def about(self, cell: Cell) -> Iterator[str]:
-        """Yields only what is news."""
+        """Yields a line for each of the cell's failures that has not been told for its build."""
         build = cell.coordinates.build
         name = f"{cell.impl} ({build.compiler})" if build.compiler else cell.impl
         for key, text in _failures(cell):

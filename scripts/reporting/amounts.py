@@ -10,7 +10,7 @@ from ctexp.leakage.trace.block import Traced
 
 
 def _by_observer(counts: dict[Kind, int], first: Kind) -> list[tuple[Kind, int]]:
-    """From `first` on, each observer who sees more than the one before."""
+    """Returns each observer from `first` on that sees more bits than the one before it."""
     seen: list[tuple[Kind, int]] = []
     for observer in OBSERVERS[OBSERVERS.index(first) :]:
         if counts.get(observer, 0) > (seen[-1][1] if seen else 0):
@@ -26,9 +26,11 @@ def _recovered(traced: Traced, observer: Kind) -> str:
 
 
 def _exposed(sightings: Sequence[Sighting]) -> str:
-    """Trace counts the bits for each observer only for the call as a whole.
+    """Says how many bits of the secret one place exposes.
 
-    For one place it counts those that change anything there, down to the byte of an address.
+    trace has a count for each observer only for the whole call, so those serve only if this is the
+    call's one leak. For a place it counts the bits that change anything there, down to the byte of
+    an address.
     """
     cell = max((each.cell for each in sightings), key=lambda cell: _is_exact(Traced.of(cell)))
     here = [each.finding for each in sightings if each.cell is cell]
@@ -78,6 +80,6 @@ def _of_secret(sightings: Sequence[Sighting]) -> str:
 
 
 def amount(leak: Leak) -> str:
-    """Is empty if no engine counted."""
+    """Says how much the leak gives away of each secret. Returns "" if no engine counted."""
     by_secret = ([each for each in leak.sightings if each.cell.secret == s] for s in leak.secrets)
     return " ".join(filter(None, map(_of_secret, by_secret)))

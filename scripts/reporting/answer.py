@@ -24,14 +24,14 @@ _FAILURES = {
 
 
 def _regressed(assessment: Assessment) -> str:
-    """Says where, since the end of a log may be all that a reader of CI sees."""
+    """Names where the run regressed, since a reader of CI may see only the last lines of a log."""
     failures = (each for each in assessment.failures if each.kind == "regression")
     places = dict.fromkeys(f"{it.impl} in {it.engine}" for each in failures for it in each.cells)
     return f" ({', '.join(places)})" if 0 < len(places) <= _MAX_NAMED else ""
 
 
 def headline(assessment: Assessment) -> Badge:
-    """Its first word is the exit status."""
+    """Returns the run's answer in one line. Its first word corresponds to the exit status."""
     rule = status.rule_for(assessment)
     if rule is status.FAILED:
         counts = Counter(failure.kind for failure in assessment.failures)
@@ -70,13 +70,13 @@ def _counts(assessment: Assessment) -> Iterator[Link]:
 
 
 def counts(assessment: Assessment) -> Paragraph:
-    """Each leads to the part of the report that lists what it counts."""
+    """Returns the counts of claims, tolerated leaks and open questions, as links to their lists."""
     spans: list[Span] = [span for link in _counts(assessment) for span in (link, " ")]
     return Paragraph(spans[:-1])
 
 
 def to_do(assessment: Assessment) -> list[Item]:
-    """A wrong result comes before a leak, a leak before a regression, and those before a gap."""
+    """Returns what to act on, in order: wrong results, leaks, regressions, then open questions."""
     fix, settle = problems.to_fix(assessment), problems.to_settle(assessment)
     label = "Fix this first" if fix else "Settle this first"
     return [each.item("" if index else label) for index, each in enumerate([*fix, *settle])]

@@ -13,7 +13,8 @@ class Attacker(NamedTuple):
 
 
 _TIME: tuple[Kind, ...] = ("branch", "div", "timing")
-_CACHE: tuple[Kind, ...] = (*_TIME, "page", "line", "address")  # which may move by any distance
+# A finding of the kind "address" may move by any distance, so it may change the cache line.
+_CACHE: tuple[Kind, ...] = (*_TIME, "page", "line", "address")
 _CORE: tuple[Kind, ...] = (*_CACHE, "bank", "byte")
 REMOTE = Attacker("Remote timing", "times whole calls, as over a network", frozenset(_TIME))
 SHARED_CACHE = Attacker(

@@ -1,4 +1,4 @@
-"""An audit's reports. The terminal and summary.md have the opening, and the others all parts."""
+"""An audit's reports. The terminal and summary.md leave out the sections of details."""
 
 import dataclasses
 import shlex
@@ -38,7 +38,7 @@ _SHOWN_LEAKS, _SHOWN_INSTRUCTIONS = 10, 3
 
 
 def _audits(results: Results) -> list[tuple[Cell, Audit]]:
-    """There are several if `ctexp report` has merged them."""
+    """Returns each audit with its cell. There are several if `ctexp report` has merged them."""
     return [(cell, audit) for cell in results.cells if (audit := audit_of(cell))]
 
 
@@ -47,12 +47,12 @@ def _names(cells: Iterable[Cell]) -> str:
 
 
 def _full_name(cell: Cell, audit: Audit) -> str:
-    """Tells apart the audits of one program."""
+    """Returns the program with its arguments and build, which tells its audits apart."""
     return shlex.join([cell.impl, *audit.arguments]) + leaks.with_builds([cell])
 
 
 def _headline(assessment: Assessment) -> Badge:
-    """Its first word is the exit status."""
+    """Returns the audit's answer in one line. Its first word corresponds to the exit status."""
     rule, audits = status.rule_for(assessment), _audits(assessment.results)
     names = _names(cell for cell, _ in audits)
     if rule is status.FAILED:
@@ -71,7 +71,10 @@ def _headline(assessment: Assessment) -> Badge:
 
 
 def _gate(assessment: Assessment) -> Iterator[Part]:
-    """A failure that is no leak names its regressions itself."""
+    """Yields the baseline's notes, and the regressions of cells that leak.
+
+    A cell without a leak has a failure of its own, which lists its regressions.
+    """
     if gate := assessment.results.gate:
         yield labelled("Baseline", " ".join([f"{gate.baseline}.", *gate.notes]))
     leaking = {id(each.cells[0]): each.cells[0] for each in assessment.failures if each.leak}
@@ -111,7 +114,7 @@ def _sections(assessment: Assessment) -> Iterator[Section]:
 
 
 def _by_function(failures: Sequence[Failure]) -> list[list[Failure]]:
-    """Without lines each instruction is a leak, so those of one function are told together."""
+    """Groups the leaks that have no source line by function, since each instruction is one."""
     groups: defaultdict[object, list[Failure]] = defaultdict(list)
     for failure in failures:
         key: object = id(failure)
@@ -141,7 +144,10 @@ def _problem(assessment: Assessment, group: Sequence[Failure], most: int | None)
 
 
 def _to_do(assessment: Assessment, most: int | None = None) -> list[Part]:
-    """A program may have hundreds of leaks, so the advice on each kind is given once."""
+    """Returns what to fix and to settle, with at most `most` failures.
+
+    A program may have hundreds of leaks, so the advice on each kind is given once.
+    """
     groups = _by_function(assessment.failures)
     to_fix = (_problem(assessment, group, most) for group in groups[:most])
     to_settle = problems.to_settle(assessment)
@@ -202,7 +208,7 @@ def render(results: Results) -> dict[str, str]:
 
 
 def show(assessment: Assessment, folder: Path, stderr: bool = False) -> None:
-    """The headline is last, where the program's own output and a long list leave the reader."""
+    """Prints the report. The headline comes last, since that is what stays on the screen."""
     stream = sys.stderr if stderr else sys.stdout
     for _, audit in _audits(assessment.results):
         for entry in audit.generated_suppressions or ():

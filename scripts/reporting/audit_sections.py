@@ -38,7 +38,7 @@ def _place(frame: Frame, folder: str = "") -> str:
 
 
 def _by_line(annotations: Sequence[Annotation]) -> list[list[Annotation]]:
-    """Libraries annotate through a helper, so each line that calls one gets a row."""
+    """Groups annotations by their line and its caller, since libraries annotate in a helper."""
     groups: defaultdict[object, list[Annotation]] = defaultdict(list)
     for each in annotations:
         groups[tuple(map(_place, (each, *callers(each)[:1])))].append(each)
@@ -53,14 +53,14 @@ def _amount(annotations: Sequence[Annotation]) -> str:
 
 
 def _common_folder(groups: Sequence[Sequence[Annotation]]) -> str:
-    """With its last slash. It is empty if the places have none in common."""
+    """Returns the folder that holds all the places, with its last slash, or "" if none does."""
     files = [it.file for first, *_ in groups for it in (first, *callers(first)[:1]) if it.file]
     folders = PurePath(files[0]).parents[:-1] if files else ()
     return next((f"{it}/" for it in folders if all(f.startswith(f"{it}/") for f in files)), "")
 
 
 def _table(opening: str, annotations: Sequence[Annotation], with_secret: bool) -> Iterator[Part]:
-    """The sizes come before the long texts, which may run off a narrow page."""
+    """Yields the annotations as a table. Long texts come last, as they may run off the page."""
     groups = _by_line(annotations)
     folder = _common_folder(groups)
 
@@ -145,7 +145,7 @@ def _erasure(cell: Cell, audit: Audit) -> Iterator[Paragraph]:
 
 
 def verdict(cell: Cell, audit: Audit) -> Iterator[Part]:
-    """What a gap or a failure says of the cell is not said again."""
+    """Yields the verdict and what it rests on. Failures and open questions are told elsewhere."""
     if cell.verdict in ("pass", "leak"):
         same_path = " and behaves at each site as this run's did" if _has_sites(cell) else ""
         scope = [_SCOPE.format(same_path)] if audit.complete else []

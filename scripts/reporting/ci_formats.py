@@ -44,7 +44,10 @@ def _name(cell: Cell) -> str:
 
 
 def junit(assessment: Assessment) -> str:
-    """Each thing to fix is a failure, each to settle an error, and any other cell a case."""
+    """Returns JUnit XML, with a failure for each thing to fix and an error for each to settle.
+
+    Every other cell is a test case that passed or was skipped.
+    """
     root = ElementTree.Element("testsuites", name="ctexp")
     suites = {}
     for row in assessment.rows:
@@ -81,9 +84,10 @@ def _from_folder(name: str, folder: Path) -> Path:
 
 
 def _location(assessment: Assessment, impl: str, finding: Finding | None) -> dict[str, Any]:
-    """Code scanning wants a file for every result, and shows only those of the checkout.
+    """Returns a SARIF location, inside the checkout if possible.
 
-    A site in a library is thus put at the call that leads there, or else at the first source.
+    Code scanning wants a file for every result, and shows only those of the checkout. So a site in
+    a library is put at the call that leads there, or else at the implementation's first source.
     """
     info = assessment.results.impls.get(impl)
     frames = (finding, *callers(finding)) if finding else ()
@@ -113,7 +117,10 @@ def _result(
 
 
 def _results(assessment: Assessment) -> Iterator[dict[str, Any]]:
-    """An accepted place is left out: GitHub ignores `suppressions`, and would open an alert."""
+    """Yields SARIF's results.
+
+    Accepted findings are left out, since GitHub ignores `suppressions` and would open alerts.
+    """
     for failure in assessment.failures:
         leak = failure.leak
         found = leak.finding if leak else None
@@ -135,7 +142,7 @@ def _results(assessment: Assessment) -> Iterator[dict[str, Any]]:
 
 
 def sarif(assessment: Assessment) -> str:
-    """What fails the run is an error, and a leak that its claim allows is a note.
+    """Returns SARIF, in which what fails the run is an error, and an allowed leak is a note.
 
     GitHub discards every result of an unsuccessful execution, and keeps the alerts that it has.
     That is right only for a run with no answer at all, so an open question is an error instead.

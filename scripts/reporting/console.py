@@ -73,7 +73,7 @@ def grid(table: Table) -> Grid:
 
 
 def show_part(out: Console, part: Part | Section, indent: str = "") -> None:
-    """Figures and folds are left to the page. An item indents all but its first part."""
+    """Prints a part. Figures and folds are left out, since only the HTML page shows them."""
     match part:
         case Section(_, title, parts):
             out.print(plain(title, "bold"), soft_wrap=True)
@@ -102,7 +102,7 @@ def console(stderr: bool = False) -> Console:
 
 
 def log(line: str) -> None:
-    """A log that cannot be written must not stop a run, or change its status."""
+    """Writes a line to stderr. A failure to write must not stop a run, or change its status."""
     with contextlib.suppress(OSError):
         os.write(2, f"{line}\n".encode())
 

@@ -12,7 +12,7 @@ from ctexp.scripts.reporting.tags import html_text
 def fill(template: str, context: Mapping[str, object]) -> str:
     """Renders `NAME.html.j2` or `NAME.md.j2`, with every value escaped for that format.
 
-    `show` there writes a table or any other part of a document.
+    In a template, `show(part)` writes a table or any other part of a document.
     """
     is_html = ".html" in template
     environment = jinja2.Environment(

@@ -11,7 +11,10 @@ _MAX_RULES = 48
 
 
 def _sides(picture: TablePicture) -> list[list[int]]:
-    """The pictures of an earlier release still have their accesses to other regions."""
+    """Returns the offsets that each of the two secrets accessed in the table.
+
+    An earlier release's pictures also have accesses far from the table, which are dropped here.
+    """
     near = near_differences(picture.offsets[0], picture.offsets[-1])
     return near if near[0] else picture.offsets
 
@@ -44,7 +47,7 @@ def line_chart(picture: TablePicture, secret: str) -> Chart:
 
 
 def gallery(picture: TablePicture, secret: str) -> Gallery:
-    """The second figure is left out where it would show no difference."""
+    """Returns a figure of the offsets in the table, and one of those in a line if they differ."""
     figures = [
         charted(
             "Table offset over time for two secrets",

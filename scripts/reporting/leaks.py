@@ -37,7 +37,7 @@ def location(frame: Frame) -> str:
 
 
 def anchor(leak: Leak) -> str:
-    """It stays the same between runs while the line keeps its number."""
+    """Returns the leak's anchor in the page. It stays the same while the line keeps its number."""
     place, cell = leak.place, leak.cell
     where = place.file, place.line or place.offset, leak.state, cell.claim, cell.role is Role.MODEL
     timed = (cell.secret, cell.blinding) if leak.is_timing else ()
@@ -45,7 +45,7 @@ def anchor(leak: Leak) -> str:
 
 
 def with_builds(cells: Iterable[Cell]) -> str:
-    """Such as " with gcc -O2, clang -O2 for aarch64", to follow an implementation's name."""
+    """Returns a text to follow an implementation's name, such as " with gcc -O2, clang -O2"."""
     builds = list({c.coordinates.build: None for c in cells if c.coordinates.compiler})
     if not builds:
         return ""
@@ -86,7 +86,7 @@ def _by_examiner(seen: Iterable[tuple[Cell, Finding | None]]) -> str:
 
 
 def answered_by(cells: Iterable[Cell]) -> str:
-    """Each engine with its sizes."""
+    """Names each engine with its sizes, such as "trace at 512 bits; prove at 1024 bits"."""
     return _by_examiner((cell, None) for cell in cells)
 
 
@@ -100,14 +100,14 @@ def _conditions(seen_at: SeenAt | None) -> Iterator[str]:
 
 
 def seen_by(leak: Leak) -> str:
-    """The engines and sizes, and what else it takes if the usual inputs never show it."""
+    """Names the engines and sizes that saw the leak, and any special input that it takes."""
     text = _by_examiner((each.cell, each.finding) for each in leak.sightings)
     needs = [" and ".join(_conditions(each.finding.seen_at)) for each in leak.sightings]
     return f"{text}, for example with {needs[0]}" if all(needs) else text
 
 
 def claims_of(leak: Leak) -> str:
-    """Such as "exponent, base: constant-time"."""
+    """Returns the claims that the leak bears on, such as "exponent, base: constant-time"."""
     if leak.kinds == ["residue"]:
         return f"erases {', '.join(leak.secrets)}"
     claim = f"[{leak.cell.engine}]" if leak.cell.role is Role.MODEL else leak.cell.claim
@@ -115,7 +115,7 @@ def claims_of(leak: Leak) -> str:
 
 
 def headline(leak: Leak) -> list[Span]:
-    """Once something is confirmed, it states only that as certain."""
+    """Says what the secret decides, and where. What is not confirmed gets a "may"."""
     secrets, kind, doubted = leak.secrets, leak.main_kind, ""
     if leak.confirmation:
         kind, others = leak.confirmation.finding.kind, leak.unconfirmed_secrets
@@ -151,8 +151,11 @@ def _outdated_entry(leak: Leak) -> Iterator[Part]:
 
 
 def where(leak: Leak) -> Iterator[Part]:
-    """The user's line, what it calls if the leak lies deeper, and the lines that call it.
-    Then the inputs that confirm it, or why there are none."""
+    """Yields the headline, the user's line, the code around it, and the confirming inputs.
+
+    The code around it is what the line calls, if the leak lies deeper, and the lines that call it.
+    If no inputs confirm the leak, it says why.
+    """
     yield Paragraph(headline(leak))
     if leak.place.source:
         yield Listing(leak.place.source)
@@ -160,7 +163,7 @@ def where(leak: Leak) -> Iterator[Part]:
         yield Listing(leak.finding.detail)
     remarks = (each.finding.remark for each in leak.sightings if each.fails)
     yield from (Paragraph([text]) for text in dict.fromkeys(remarks) if text)
-    # Of a line that fails, only the calls that fail: another may have been accepted.
+    # If the line fails the run, show only the calls that do. Another may have been accepted.
     found = [each.finding for each in leak.deciding]
     inner = [each for each in found if describe_frame(each) != describe_frame(leak.place)]
     yield from _frames("It leaks inside", inner)
@@ -171,9 +174,9 @@ def where(leak: Leak) -> Iterator[Part]:
 
 
 def with_stack(leak: Leak) -> list[Part]:
-    """`where`, and the calls of its first sighting if that has not named them all.
+    """Returns the parts of `where`, and the whole stack if those do not name all its calls.
 
-    A caller of which it has only the name is then not named twice.
+    If there is only one caller and its source is unknown, only the stack names it.
     """
     frames, caller = leak.finding.stack, callers(leak.finding)[:1]
     if len(frames) <= 1 + len(caller):
@@ -190,7 +193,10 @@ def with_stack(leak: Leak) -> list[Part]:
 
 
 def advice(leak: Leak, is_counted: bool = True) -> Iterator[Paragraph]:
-    """Who sees it and how much, unless it may never happen. Only a failure gets a cure."""
+    """Yields who can see the leak, how much it gives away and, if it fails the run, its cure.
+
+    The first two are left out if no inputs were found that confirm the leak.
+    """
     is_real = leak.confirmed is not False
     if is_real:
         yield labelled("Who can see it", who_sees(leak.kinds))
@@ -209,7 +215,7 @@ def _inputs(heading: str, sighting: Sighting) -> Iterator[Fold]:
 
 
 def evidence(leak: Leak) -> Iterator[Part]:
-    """For the page alone: both inputs in full, and a picture with its own inputs if they differ."""
+    """Yields what only the HTML page shows: the two inputs in full, and a picture of the leak."""
     pictured = next((each for each in leak.sightings if each.finding.picture), None)
     shown = leak.confirmation or next((it for it in leak.sightings if it.finding.witness), None)
     if shown and shown is not pictured:
@@ -220,7 +226,7 @@ def evidence(leak: Leak) -> Iterator[Part]:
 
 
 def omitted_from(leaks: Sequence[Leak]) -> str:
-    """What must stand beside a count of these places."""
+    """Returns a warning if the engines may have found more places than these, or else ""."""
     cells = [cell for leak in leaks for cell in leak.cells]
     texts = []
     if most := max((cell.unlisted or 0 for cell in cells), default=0):
@@ -256,7 +262,7 @@ def one_line(leak: Leak) -> Paragraph:
 
 
 def tolerated(leaks: Iterable[Leak]) -> dict[str, list[Leak]]:
-    """The leaks that fail nothing, by implementation."""
+    """Groups the leaks that do not fail the run by implementation."""
     groups: defaultdict[str, list[Leak]] = defaultdict(list)
     for leak in (leak for leak in leaks if leak.state != "broken"):
         groups[leak.cell.impl].append(leak)

@@ -58,7 +58,7 @@ def _heading(column: Column) -> str:
 
 
 def _html_row(columns: Sequence[Column], row: Sequence[Span] | Divider) -> Markup:
-    """Each entry knows its heading, which a narrow page shows above it."""
+    """Returns a row. Each entry carries its column's heading, which a narrow page shows."""
     if isinstance(row, Divider):
         return tag("tr", tag("th", row.text, {"class": "skipped", "colspan": len(columns)}))
     entries = [tag("th", _html_span(row[0]))]
@@ -86,7 +86,7 @@ def _figure(figure: Figure) -> Markup:
 
 
 def _choice(choice: Choice) -> Markup:
-    """Each version has an address of its own, and the page's style shows the one in the URL."""
+    """Returns tabs that need no script: each has an anchor, and CSS shows the one in the URL."""
     anchors = {label: anchor_for(choice.name, label.replace(" ", "-")) for label in choice.options}
     panels = []
     for label, parts in choice.options.items():
@@ -161,7 +161,10 @@ def _markdown_table(table: Table) -> str:
 
 
 def markdown(part: Part | Section) -> Markup:
-    """Is empty for what Markdown cannot show, and for a section whose text only explains such."""
+    """Returns the part as Markdown, or nothing if Markdown cannot show it, as with a figure.
+
+    A section is dropped whole if only the paragraphs around such a part would remain.
+    """
     match part:
         case Section(_, title, parts):
             shown = [(each, text) for each in parts if (text := markdown(each))]

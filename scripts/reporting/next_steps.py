@@ -18,14 +18,14 @@ def _ask(cell: Cell, engines: Sequence[str], text: str) -> NextStep:
 
 
 def _settled_by(cell: Cell, assessment: Assessment) -> list[str]:
-    """The engines that have answered the cell's question in its place."""
+    """Returns the engines that have settled the claim which the cell is about."""
     return [each.cell.engine for each in assessment.alike(cell) if settles_claim(each)]
 
 
 def _elsewhere(cell: Cell, assessment: Assessment) -> NextStep | None:
-    """Provers and the engines that back them up can each answer the other's question."""
+    """Suggests another engine, since a prover and a testing engine can stand in for each other."""
     engine = plugins.engine(cell.engine)
-    if not (engine.role.examines_binary):
+    if not engine.role.examines_binary:
         return None
     same = [each.cell for each in assessment.alike(cell)]
     if names := _settled_by(cell, assessment):
@@ -64,7 +64,7 @@ def _skipped(cell: Cell, assessment: Assessment) -> NextStep:
 
 
 def next_step(cell: Cell, assessment: Assessment) -> NextStep | None:
-    """Is None only for a cell that has answered its question."""
+    """Returns what to do about the cell, or None if it has answered its question."""
     if cell.next_step:
         return cell.next_step
     if cell.verdict == "skipped":

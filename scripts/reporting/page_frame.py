@@ -25,7 +25,7 @@ _PAGE = """\
 
 
 def page(title: str, body: str) -> Markup:
-    """Both are HTML already."""
+    """Returns the whole page. The title and the body must be escaped HTML already."""
     style = (TEMPLATES / "report.css").read_text(encoding="utf-8")
     fills = "".join(f".{state} {{ background: {fill}; }}\n" for state, fill in FILLS.items())
     return Markup(_PAGE.format(title=title, style=style, fills=fills, body=body))

@@ -1,4 +1,4 @@
-"""What a run asks its reader to fix or to settle. Every output takes these words."""
+"""What a run asks its reader to fix or to settle, in the words that every report uses."""
 
 import functools
 from collections import defaultdict
@@ -73,7 +73,10 @@ def _regressions(failure: Failure) -> Iterator[Paragraph]:
 
 
 def _with_case(cell: Cell) -> Iterator[Part]:
-    """The reason tells of the input that failed first, so a smaller case goes before it."""
+    """Yields the cell's wrong case, if it has one, and then its reason.
+
+    The reason is about the input that failed first, so the smallest case stands before it.
+    """
     yield from wrong_cases.shown(cell)
     if Checked.of(cell).smallest:
         yield labelled(
@@ -93,7 +96,7 @@ def _about_wrong(cell: Cell) -> Iterator[Part]:
 
 @functools.lru_cache(maxsize=4096)  # Each of the reports asks.
 def _in_program(failure: Failure, leak: Leak) -> Problem:
-    """A program may have hundreds of leaks, so what holds for its whole run is told elsewhere."""
+    """Describes an audit's leak. What holds for the whole audit is told once, elsewhere."""
     what = "may leak a secret" if leak.confirmed is False else "leaks a secret"
     what = "leaves a secret behind" if leak.kinds == ["residue"] else what
     what = what if leak.finding.breaks_claim else "has a site that the baseline lacks"
@@ -160,7 +163,7 @@ def _title(cells: Sequence[Cell]) -> str:
 
 
 def of_cells(assessment: Assessment, cells: Sequence[Cell]) -> Problem:
-    """Cells without an answer offer the command that would settle the first, and not its own."""
+    """Describes cells that lack an answer for one reason, with the next step for the first."""
     parts: list[Part] = list(_with_case(cells[0]))
     if step := next_step(cells[0], assessment):
         parts += _command("Next", step.text, step.command)
@@ -168,7 +171,10 @@ def of_cells(assessment: Assessment, cells: Sequence[Cell]) -> Problem:
 
 
 def _grouped(gaps: Iterable[Gap]) -> list[list[Cell]]:
-    """By their reason. What a host lacks, it lacks for every implementation."""
+    """Groups the gaps' cells by their reason, implementation and engine.
+
+    Skipped cells are grouped by reason alone, since a host lacks a tool for every implementation.
+    """
     groups: defaultdict[object, list[Cell]] = defaultdict(list)
     for cell in (gap.cell for gap in gaps if gap.cell):
         subject = None if cell.verdict == "skipped" else (cell.impl, cell.engine)
@@ -181,21 +187,24 @@ def to_fix(assessment: Assessment) -> list[Problem]:
 
 
 def to_settle(assessment: Assessment) -> list[Problem]:
-    """The gaps that keep the run from passing."""
+    """Returns the open questions that keep the run from passing."""
     gaps = [gap for gap in assessment.gaps if gap.cause]
     of_run = [Problem(gap.text) for gap in gaps if gap.cell is None]
     return of_run + [of_cells(assessment, cells) for cells in _grouped(gaps)]
 
 
 def _is_expected(cell: Cell) -> bool:
-    """The tables show these well enough, and there is nothing to do about them."""
+    """Says whether a gap needs no mention: the tables show it, and there is nothing to do."""
     is_outside_model = cell.role is Role.MODEL and cell.skip_cause == "size"
     is_replaced = cell.verdict in ANSWERED or (lacks_proof(cell) and cell.verdict != "skipped")
     return is_outside_model or is_replaced or cell.skip_cause == "failed"
 
 
 def left_open(assessment: Assessment, brief: bool = False) -> list[Problem]:
-    """The gaps in spite of which the run can pass. With `brief`, the least of them get one line."""
+    """Returns the open questions that do not keep the run from passing.
+
+    With `brief`, a timing test that only ran out of time on a proved claim gets just one line.
+    """
 
     def problem(cells: Sequence[Cell]) -> Problem:
         if brief and all(is_only_out_of_time(cell, assessment.alike(cell)) for cell in cells):

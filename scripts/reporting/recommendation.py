@@ -41,7 +41,10 @@ class Pick:
 
 
 def contests(summary: Summary) -> dict[str, list[Entrant]]:
-    """Builds that were timed at one size and length, fastest first, by those in words."""
+    """Groups the timed builds by size and exponent length, fastest first.
+
+    A key is a label such as "2048 bits". A build that has no rival is left out.
+    """
     groups: defaultdict[str, list[Entrant]] = defaultdict(list)
     for bits in summary.sizes:
         timed = [(row, cell) for row in summary.rows if (cell := row.speed(bits))]
@@ -53,13 +56,13 @@ def contests(summary: Summary) -> dict[str, list[Entrant]]:
 
 
 def assessed(summary: Summary, entrants: Sequence[Entrant], attacker: Attacker) -> list[Pick]:
-    """By how well they keep the run's main secret."""
+    """Returns how well each entrant keeps the run's main secret from the attacker."""
     assessment, secret = summary.assessment, summary.assessment.secrets[0]
     return [Pick(row, c, safety(assessment, row, c.bits, secret, attacker)) for row, c in entrants]
 
 
 def winners(picks: Sequence[Pick]) -> list[Pick]:
-    """The fastest that is safe, and if that needs a batch, also the fastest that does not."""
+    """Returns the fastest safe build. If it needs a batch, also the fastest that does not."""
     safe = [pick for pick in picks if pick.safety.is_safe]
     single = [pick for pick in safe if pick.row.lanes == 1]
     return safe[:1] + (single[:1] if safe and safe[0].row.lanes > 1 else [])
@@ -135,7 +138,7 @@ def _lines(summary: Summary, entrants: Sequence[Entrant], attacker: Attacker) ->
 
 
 def _table(summary: Summary, name: str, entrants: Sequence[Entrant]) -> Table:
-    """Attackers with the same answer share its rows."""
+    """Returns the table for one size. Attackers with the same answer share their rows."""
     answers: defaultdict[tuple[tuple[Span, ...], ...], list[str]] = defaultdict(list)
     for attacker in ATTACKERS:
         lines = _lines(summary, entrants, attacker)
@@ -148,7 +151,7 @@ def _table(summary: Summary, name: str, entrants: Sequence[Entrant]) -> Table:
 
 
 def recommendation(summary: Summary) -> list[Part]:
-    """Is empty unless several builds were timed together, and some were examined for leaks."""
+    """Returns the tables, or nothing unless several builds were timed and leaks were looked for."""
     if not (groups := contests(summary)) or not summary.secrets:
         return []
     tables = {name: [_table(summary, name, entrants)] for name, entrants in groups.items()}

@@ -1,4 +1,4 @@
-"""Residue that fails nothing, for the reports that have no tables."""
+"""Residue that does not fail the run, for a report without tables, such as SARIF."""
 
 from collections.abc import Iterator
 
@@ -10,7 +10,7 @@ from ctexp.scripts.reporting.problems import Problem
 
 
 def unclaimed(assessment: Assessment) -> Iterator[tuple[Problem, Finding]]:
-    """One for each implementation, with the line that wrote most."""
+    """Yields each implementation's largest unclaimed residue, with the line that wrote most."""
     for impl in assessment.results.impls:
         cells = (cell for cell in assessment.results.cells if cell.impl == impl)
         cell = largest_residue(it for it in cells if it.erasure and not it.erasure.claimed)

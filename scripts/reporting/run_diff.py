@@ -28,7 +28,7 @@ _DOUBT = ", or missed before"  # left out where another engine is sure
 
 @dataclass(frozen=True)
 class BuildChanges:
-    """Of one build."""
+    """The lines that `ctexp diff` prints under one heading, usually a build's name."""
 
     title: str
     lines: list[str]
@@ -44,7 +44,10 @@ def _only(results: Results, impl: str, name: str) -> Results:
 
 
 def _aligned(old: Results, new: Results, pair: Sequence[str]) -> tuple[Results, Results]:
-    """Two runs of one implementation each are compared whatever their names."""
+    """Returns the runs with the two implementations of `pair` under one name, and no others.
+
+    If each run has only one implementation, those are the pair, whatever their names.
+    """
     names = [sorted({cell.impl for cell in run.cells}) for run in (old, new)]
     if not pair and all(len(each) == 1 for each in names) and names[0] != names[1]:
         pair = [names[0][0], names[1][0]]
@@ -93,8 +96,11 @@ def _remaining(run: Results) -> Remaining:
 def _findings(
     pairs: Pairs, before: Results, after: Results, remaining: Remaining
 ) -> Iterator[tuple[str, Cell]]:
-    """A site counts as fixed only if its code was examined, and no engine finds its like in that
-    function any more."""
+    """Yields a line for each site that is gone or new.
+
+    A site counts as fixed only if its code was examined, and no engine still finds that kind of
+    leak in its function.
+    """
     for old, new in (pair for pair in pairs if all(cell.verdict in ANSWERED for cell in pair)):
         shorter = not new.exponent_bits and _takes_less(new.impl, after, before)
         gone = "Not seen, in a narrower search" if shorter or _saw_less(new, old) else "Fixed"

@@ -74,7 +74,7 @@ def verdicts(summary: Summary) -> Table:
 
 
 def overview(summary: Summary) -> Table:
-    """`speeds` and `verdicts` side by side, for a page that has the room."""
+    """Returns `speeds` and `verdicts` side by side, for a page that has the room."""
     return Table(
         [*words("Implementation"), *_speed_columns(summary), *_verdict_columns(summary)],
         [
@@ -85,7 +85,7 @@ def overview(summary: Summary) -> Table:
 
 
 def _libraries(ranking: Ranking) -> list[tuple[str, ...]]:
-    """The C library is in results.json alone."""
+    """Returns a row for each library that ran. Runtimes such as libc are only in results.json."""
     found = {
         (row.impl, each.name, each.version or "unknown", each.path, each.sha256[:12]): None
         for row in ranking.rows
@@ -102,7 +102,7 @@ def libraries(ranking: Ranking) -> Table:
 
 
 def versions(ranking: Ranking) -> Table:
-    """`libraries` in brief."""
+    """Returns a short form of `libraries`, with only their names and versions."""
     labels: defaultdict[Span, list[str]] = defaultdict(list)
     for impl, name, version, *_ in _libraries(ranking):
         labels[impl].append(f"{name} {version}")
@@ -111,7 +111,11 @@ def versions(ranking: Ranking) -> Table:
 
 
 def _whole_build(summary: Summary, rows: Sequence[Row]) -> Badge:
-    """Its worst, or else the weakest evidence on the claims that the run asked about."""
+    """Returns one verdict for a whole build.
+
+    That is its failure or its open question, or else the weakest evidence on any claim that the run
+    asked about.
+    """
     assessment = summary.assessment
     cells = [cell for row in rows for cell in row.cells]
     if any(cell.breaks_claim for cell in cells):
@@ -132,7 +136,7 @@ def _whole_build(summary: Summary, rows: Sequence[Row]) -> Badge:
 
 
 def compilers(summary: Summary) -> Table:
-    """Has rows only if some implementation has several builds."""
+    """Returns the verdicts by compiler and level, if some implementation has several builds."""
     grid: defaultdict[tuple[str, str], defaultdict[str, list[Row]]]
     grid = defaultdict(lambda: defaultdict(list))
     if len({row.build for row in summary.rows}) > len({row.impl for row in summary.rows}):
@@ -159,7 +163,7 @@ def _flagged(verdict: Badge) -> Badge:
 
 
 def matrix(ranking: Ranking) -> Table:
-    """Each engine's verdict beside each claim."""
+    """Returns a table of each engine's verdict beside each claim."""
     assessment = ranking.assessment
     rows: list[list[Span] | Divider] = []
     for secret in ranking.secrets:

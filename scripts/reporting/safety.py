@@ -1,4 +1,4 @@
-"""Whether a timed build may be called safe from an attacker. In doubt it may not."""
+"""Whether a timed build may be called safe from an attacker. If in doubt, it may not."""
 
 from collections.abc import Sequence
 from dataclasses import dataclass
@@ -34,10 +34,11 @@ def _visible(sightings: Sequence[Sighting], attacker: Attacker) -> list[Sighting
 
 
 def _telling_kinds(sightings: Sequence[Sighting], attacker: Attacker) -> frozenset[Kind]:
-    """An engine tells whether the attacker is kept out only if it looks for one of these.
+    """Returns the kinds of which an engine must look for one, for its pass to count here.
 
-    A measured time says nothing of addresses. But if the secret picks cache lines, it decides the
-    cache's misses too, and then only a measurement can clear the time.
+    An engine that looks for branches counts for any attacker. A timing test counts only for the
+    remote one, since it says nothing of addresses. If the secret picks cache lines, it decides
+    cache misses too, and then only a timing test can show that the time does not leak.
     """
     measured: frozenset[Kind] = frozenset({"timing"} if attacker is REMOTE else ())
     if any(not each.finding.accepted for each in _visible(sightings, SHARED_CACHE)):
@@ -48,7 +49,10 @@ def _telling_kinds(sightings: Sequence[Sighting], attacker: Attacker) -> frozens
 def safety(
     assessment: Assessment, row: Row, bits: int | None, secret: str, attacker: Attacker
 ) -> Safety:
-    """Evidence counts only at the size and length that was timed. A fault counts at any."""
+    """Returns how safe the build is from the attacker.
+
+    Evidence counts only at the size and exponent length that were timed. A fault counts at any.
+    """
     cells = assessment.cells_of(row.build)
     if any(cell.verdict == "wrong" for cell in cells):
         return Safety("wrong")
@@ -56,7 +60,7 @@ def safety(
         return Safety("in error")
     sightings = assessment.sightings(c for c in cells if c.secret == secret and not c.blinding)
     seen = _visible(sightings, attacker)
-    # Findings that a cell leaves out may not be accepted.
+    # A cell may list only some of its findings, and the others are not known to be accepted.
     if any(
         not it.finding.accepted or assessment.evidence(it.cell).may_hide_findings for it in seen
     ):

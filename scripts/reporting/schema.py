@@ -11,7 +11,7 @@ from ctexp.scripts.papers.stored import PaperResults
 
 
 def json_schema() -> dict[str, Any]:
-    """It admits keys that it does not list, because a later release may add some."""
+    """Returns the schema. It admits unlisted keys, since a later release may add some."""
     blocks = {each.name: each.block for each in plugins.engines() if each.block is not Block}
     models: list[type[Record]] = [PaperResults, Cell, *dict.fromkeys(blocks.values())]
     references, schema = models_json_schema([(model, "validation") for model in models])

@@ -20,12 +20,15 @@ _FIXTURE_LIMITS = (
 class Summary(Ranking):
     @cached_property
     def is_of_fixture(self) -> bool:
-        """If so, nothing was checked or proved, and its reports do not speak of that."""
+        """Says whether this is a run of `ctexp dudect`, whose reports mention no check or proof."""
         return is_of_fixture(self.results)
 
     @cached_property
     def caveats(self) -> dict[tuple[Row, str], list[Caveat]]:
-        """For each row and secret, what qualifies its verdict. A plain leak needs no note."""
+        """Returns the notes that qualify each row's verdict on each secret.
+
+        A broken claim gets none, and neither does a leak of a secret that has no claim.
+        """
         return {
             (row, secret): [
                 caveat
@@ -44,13 +47,13 @@ class Summary(Ranking):
         return {note: number for number, note in enumerate(notes, 1)}
 
     def marked(self, verdict: Badge, caveats: list[Caveat]) -> Badge:
-        """The verdict, followed by the numbers of its notes."""
+        """Returns the verdict, followed by the numbers of its notes."""
         numbers = sorted({self._numbers[each.note] for each in caveats})
         marks = f" [{', '.join(map(str, numbers))}]" if numbers else ""
         return Badge(verdict.state, verdict.text + marks)
 
     def notes(self) -> list[str]:
-        """They stand right below the table whose verdicts have their numbers."""
+        """Returns the numbered notes, to stand below the table whose verdicts point to them."""
         particulars: defaultdict[str, dict[str, set[str]]] = defaultdict(dict)
         for (row, _), caveats in self.caveats.items():
             for note, names in (each for each in caveats if each.particulars):
@@ -65,20 +68,20 @@ class Summary(Ranking):
         return [f"[{number}] {text(note)}" for note, number in self._numbers.items()]
 
     def limits(self) -> str:
-        """What the engines of this run cannot see."""
+        """Says what the engines of this run cannot see."""
         if self.is_of_fixture:
             return _FIXTURE_LIMITS
         ran = {cell.engine for cell in self.results.cells}
         return " ".join(each.limits for each in plugins.engines() if each.name in ran).strip()
 
     def has_scatter_table(self) -> bool:
-        """Says whether some table passes a timing test although its addresses are reported."""
+        """Says whether code that claims `cache-line` passes dudect but has an `address` finding."""
         cells = [cell for cell in self.results.cells if cell.claim == "cache-line"]
         passed = {c.impl for c in cells if c.role is Role.TIMING and c.verdict == "pass"}
         return any(c.impl in passed and f.kind == "address" for c in cells for f in c.findings)
 
     def remarks(self) -> list[str]:
-        """What a reader must know about the run as a whole."""
+        """Returns what a reader must know about the run as a whole."""
         run, gate = self.results.run, self.results.gate
         remarks = []
         if run.shards and len(run.shards) == 1 and not self.results.missing:
@@ -104,7 +107,7 @@ class Summary(Ranking):
         return remarks + [text for each in plugins.engines() for text in each.remarks(self)]
 
     def vectors(self) -> list[str]:
-        """What became of each file of test vectors."""
+        """Says for each file of test vectors how many were used, and why others were not."""
         texts = []
         for file in self.results.vectors:
             names = ", ".join(f"{name} ({why})" for name, why in file.outside_abi.items())

@@ -22,7 +22,7 @@ _GLYPHS: dict[Shape, tuple[str, str]] = {
 
 
 def _shares(chart: Chart, points: Sequence[Point]) -> list[Point]:
-    """From the top left corner, as in SVG."""
+    """Returns the points as fractions of the plot's size, from the top left corner as in SVG."""
     return [(chart.x.share(x), 1 - chart.y.share(y)) for x, y in points]
 
 
@@ -40,7 +40,7 @@ def _stretched(chart: Chart, mark: Lines | Area) -> Markup:
 
 
 def _dots(chart: Chart, dots: Dots) -> Markup:
-    """One text, whose characters each have a position."""
+    """Returns the dots as one text element, in which each character has its own position."""
     inside = [(x, y) for x, y in _shares(chart, dots.points) if 0 <= x <= 1 and 0 <= y <= 1]
     xs, ys = (" ".join(f"{point[axis]:.1%}" for point in inside) for axis in (0, 1))
     glyphs = _GLYPHS[dots.shape][dots.hollow] * len(inside)
@@ -57,14 +57,14 @@ def _key(mark: Mark) -> Markup:
 
 
 def _x_labels(axis: Axis) -> Iterator[Markup]:
-    """On a phone there is room for five short numbers, or for every other long one."""
+    """Yields the labels. If any is long, it drops every other one so that they fit on a phone."""
     is_crowded = len(axis.ticks) > 2 and any(len(text) > _SHORT for _, text in axis.ticks)
     for value, text in axis.ticks[::2] if is_crowded else axis.ticks:
         yield tag("span", text, {"class": "x", "style": f"left:{axis.share(value):.1%}"})
 
 
 def _y_labels(chart: Chart) -> Iterator[Markup]:
-    """The names of rows form a grid, so every row grows to the height of the longest name."""
+    """Yields the labels. Names of rows form a grid, so all rows grow to fit the longest name."""
     if chart.row_height:
         names = Markup().join(tag("span", text) for _, text in chart.y.ticks)
         yield tag("div", names, {"class": "names", "style": f"--row:{chart.row_height}px"})

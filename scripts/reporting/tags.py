@@ -12,6 +12,6 @@ def html_text(value: object) -> Markup:
 
 
 def tag(name: str, content: object, attributes: Mapping[str, object] | None = None) -> Markup:
-    """An attribute without a value is left out."""
+    """Returns the element. An attribute with an empty or false value is left out."""
     given = (f' {key}="{html_text(value)}"' for key, value in (attributes or {}).items() if value)
     return Markup(f"<{name}{''.join(given)}>{html_text(content)}</{name}>")

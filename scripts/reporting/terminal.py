@@ -17,7 +17,7 @@ def _paragraphs(texts: list[str]) -> list[Part]:
 
 
 def _blocks(summary: Summary) -> list[list[Part]]:
-    """An empty line stands between two blocks."""
+    """Returns the report's parts in blocks, which are printed with an empty line between them."""
     assessment = summary.assessment
     to_do = answer.to_do(assessment)
     blocks: list[list[Part]] = [[item] for item in to_do[:_SHOWN_PROBLEMS]]
@@ -38,7 +38,7 @@ def _blocks(summary: Summary) -> list[list[Part]]:
 
 
 def show(results: Results, folder: Path) -> None:
-    """The headline is last too, where a long report leaves the reader."""
+    """Prints the report. The headline is repeated last, since that is what stays on the screen."""
     summary, out = Summary(results), console()
     headline, counts = answer.headline(summary.assessment), answer.counts(summary.assessment)
     opening: list[Part] = [Paragraph([headline]), *([counts] if counts.spans else [])]

@@ -16,7 +16,7 @@ _SMALL_DIGITS = 4  # An operand as short as that was chosen, and so is worth nam
 
 
 def shortened(first: str, second: str) -> list[str]:
-    """Of a long string of hex digits, the ends and the first place at which the other differs."""
+    """Shortens two long hex numbers to their ends and the first place at which they differ."""
     numbers = [found for each in (first, second) if (found := _HEX.fullmatch(each))]
     width = max((len(each["digits"]) for each in numbers), default=0)
     padded = [each["digits"].zfill(width) for each in numbers]
@@ -36,7 +36,7 @@ def shortened(first: str, second: str) -> list[str]:
 
 
 def _differing(witness: Witness) -> list[tuple[str, str, str]]:
-    """The name and both values of each operand's lane, or of each marked range, that differs."""
+    """Returns the name and both values of each lane or marked range in which the inputs differ."""
     first, second = witness.inputs[0], witness.inputs[-1]
     lanes = ((name, zip(first[name], second.get(name, ()), strict=False)) for name in first)
     return [(name, a, b) for name, pairs in lanes for a, b in pairs if a != b]
@@ -83,7 +83,7 @@ def _reason(leak: Leak) -> str:
 
 
 def confirmation(leak: Leak) -> Iterator[Part]:
-    """Is empty if none of its engines looks for inputs."""
+    """Yields the inputs that confirm the leak, or why none do, if any engine looked for them."""
     if (sighting := leak.confirmation) and (witness := sighting.finding.witness):
         yield labelled("Confirmed", _opening(sighting, witness))
         yield from map(Listing, _lines(witness))

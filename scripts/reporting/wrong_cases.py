@@ -10,7 +10,7 @@ from ctexp.harness.display.text import counted
 from ctexp.harness.results import Cell
 
 _MAX_DECIMAL = 1 << 17
-_WHOLE_DIGITS, _END_DIGITS = 32, 12  # in hex: of a number that is shown whole, and else of each end
+_WHOLE_DIGITS, _END_DIGITS = 32, 12  # Longer hex numbers are cut to this many digits at each end.
 _MAX_TERMS = 4
 _PLACES: dict[Placement, str] = {
     "start": "at the start of a page",
@@ -19,7 +19,7 @@ _PLACES: dict[Placement, str] = {
 
 
 def _as_powers(value: int) -> str | None:
-    """Such as "2^512 - 2^64 + 1", if a few terms do."""
+    """Writes the value in a form such as "2^512 - 2^64 + 1", or returns None if that is long."""
     terms: list[tuple[str, str]] = []
     while abs(value) >= _MAX_DECIMAL and len(terms) < _MAX_TERMS:
         power = (3 * abs(value) // 2).bit_length() - 1  # the nearest
@@ -110,7 +110,7 @@ def _of_smallest(smallest: Smallest) -> Iterator[Part]:
 
 
 def shown(cell: Cell) -> Iterator[Part]:
-    """The smallest case, or without one the case that failed first."""
+    """Yields the smallest failing case, or if there is none, the case that failed first."""
     block = Checked.of(cell)
     if block.smallest:
         yield from _of_smallest(block.smallest)

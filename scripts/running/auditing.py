@@ -1,4 +1,4 @@
-"""An audit from its options to its folder: the one path of `ctexp audit` and the API."""
+"""Runs an audit and stores its results. Both `ctexp audit` and the Python API come through here."""
 
 import contextlib
 import shlex
@@ -83,7 +83,10 @@ def _run(request: Request, launch: Launch, entries: Sequence[suppressions.Suppre
 
 
 def audit(request: Request, out: Path | None) -> Results:
-    """Refuses bad input before the program runs. Without `out` it stores nothing."""
+    """Audits the program, and stores the results in `out` if that is given.
+
+    Bad input is refused before the program runs.
+    """
     launch = _launch(request)
     entries = [entry for file in request.suppressions for entry in suppressions.read(Path(file))]
     baseline = None if request.baseline is None else _load_baseline(request.baseline, out)

@@ -13,7 +13,11 @@ REFERENCE = "openssl"  # what speed is measured against
 
 
 def _load(path: Path) -> list[Implementation]:
-    """A built-in is selected by its name, which is the same in every checkout."""
+    """Loads the implementations at a path.
+
+    Printed commands name a built-in by its name and not its path, so that they work in any
+    checkout.
+    """
     return [
         replace(impl, argument=impl.name) if impl.path.parent == BUILT_IN else impl
         for impl in manifest.load(path)

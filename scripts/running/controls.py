@@ -1,4 +1,4 @@
-"""`ctexp controls`: which engine catches which planted leak, by running them all."""
+"""`ctexp controls`: runs the engines on the planted leaks, to show which one catches which."""
 
 from collections.abc import Sequence
 
@@ -16,13 +16,13 @@ from ctexp.scripts.running.request import Request, default_engines, make_targets
 
 
 def detectors() -> list[str]:
-    """The default engines that look for leaks in the code as it runs."""
+    """Returns the default engines that look for leaks in the real code, and not in a model."""
     engines = map(plugins.engine, default_engines())
     return [engine.name for engine in engines if engine.finds and engine.role is not Role.MODEL]
 
 
 def run_controls(engines: Sequence[str], bits: int, cpu: str | None = None) -> Results:
-    """Leaves out those that have no meaning on the target's architecture."""
+    """Runs the engines on each planted leak that exists for the target's architecture."""
     options = Options.read(engines=engines, secrets="exponent", bits=bits, target=cpu)
     if len(options.target or ()) > 1:
         raise InputError("--target takes one CPU here.")

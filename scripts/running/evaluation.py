@@ -73,11 +73,12 @@ def _blank(question: Question) -> Cell:
 
 
 def _key(question: Question) -> Coordinates:
+    """Returns the coordinates of the cell that will answer the question."""
     return _blank(question).coordinates
 
 
 def _require_runnable(built: Build | Unavailable) -> Build | Unavailable:
-    """A build for another --target may have instructions that this CPU lacks."""
+    """Returns the build, or WrongCpu if it is for a --target with features that this CPU lacks."""
     if isinstance(built, Unavailable) or built.target.is_foreign:
         return built
     if not built.target.features <= host.cpu_features():
@@ -86,7 +87,7 @@ def _require_runnable(built: Build | Unavailable) -> Build | Unavailable:
 
 
 def _subject(engine: Engine, target: Target, built: Build | Unavailable) -> Build | Unavailable:
-    """What the engine is to examine, or why it cannot."""
+    """Returns the build that the engine is to examine, or the reason why it cannot."""
     if engine.only_for and engine.only_for is not target.machine:
         return WrongCpu(f"{engine.name} examines only code for {engine.only_for.title}.")
     if target.is_foreign and not engine.crosses:
@@ -101,14 +102,18 @@ def _subject(engine: Engine, target: Target, built: Build | Unavailable) -> Buil
 
 
 def _declined(engine: Engine, question: Question) -> UnsupportedSize | None:
-    """Speeds are comparable only at one length, so they cannot fall back on a shorter one."""
+    """Returns why the implementation does not take the question's exponent length, if it does not.
+
+    Most engines can fall back on a shorter exponent. One that measures speed cannot, since speeds
+    are comparable only at the same length.
+    """
     return question.declines(
         question.exponent_bits or (question.bits if engine.role is Role.SPEED else 0)
     )
 
 
 def _answers(engine: Engine, batch: Sequence[Asked], setting: Setting) -> Iterator[Answer]:
-    """Every question gets one, even if the engine lacks a tool or fails half-way."""
+    """Yields an answer to every question, even if the engine lacks a tool or fails half-way."""
     try:
         for tool in engine.tools:
             if not (tool.foreign_version and all(q.target.is_foreign for q, _ in batch)):
@@ -126,7 +131,8 @@ def _answers(engine: Engine, batch: Sequence[Asked], setting: Setting) -> Iterat
         for answer in engine.examine_together(batch, setting):
             left.pop(answer.cell.coordinates, None)
             yield answer
-    except EXPECTED_FAILURES as raised:  # It may be any build's, and may have cost a finding.
+    except EXPECTED_FAILURES as raised:
+        # Any build may have caused it, and a finding may be lost. So all the rest are errors.
         why = f" {raised}".rstrip(".") + "."
     for question, built in left.values():
         yield Answer(make_cell(question, built.info, "error", f"The engine gave no answer.{why}"))
@@ -190,7 +196,7 @@ class Evaluation:
         self.answers: list[Answer] = []
 
     def build(self) -> None:
-        """Builds what is not built yet. It is apart from `run` so that bad code fails early."""
+        """Builds what is not built yet. Call it before `run` to learn of compile errors early."""
         wanted = {question.target: question for question in self._questions}
         targets = [target for target in wanted if target not in self._builds]
         self._progress.start("build", len(targets))
@@ -209,12 +215,12 @@ class Evaluation:
             self._reference()
 
     def builds(self) -> list[Build]:
-        """All that could be made, and the reference if one was asked for."""
+        """Returns the builds that could be made, and the reference if the user named one."""
         made = [*self._builds.values(), self._request.reference and self._reference()]
         return [each for each in made if isinstance(each, Build)]
 
     def reuse(self, earlier: Sequence[Answer]) -> None:
-        """Takes over the answers that are about the code that would run now."""
+        """Takes over an interrupted run's answers that are about the code that would run now."""
         self.build()
         known = {
             a.cell.coordinates: a for a in earlier if a.cell.verdict not in ("skipped", "error")
@@ -238,7 +244,8 @@ class Evaluation:
         provers = [each for each in sharing if each.role is Role.PROOF]
         with all_cores() as pool, all_cores() as beside:
             first = self._first_look(pool, provers)
-            # These wait for no check, and use the cores while Python computes its right results.
+            # The searches over all sizes wait for no check. They keep the cores busy while Python
+            # computes the results that the checks expect.
             searches = self._start(beside, provers, lambda bits: bits == ALL_SIZES)
             self._screen(pool, lambda bits: bits not in first)
             proofs = self._start(pool, provers, lambda bits: bits not in (ALL_SIZES, *first))
@@ -294,7 +301,7 @@ class Evaluation:
             self._progress.found(answer.cell)
 
     def _runnable(self, engine: Engine, is_due: _Sizes = _any_size) -> list[Asked]:
-        """Returns the questions that can be put, and records the others as skipped."""
+        """Returns the questions that the engine can be asked, and records the others as skipped."""
         runnable, so_far = [], (answer.cell for answer in self.answers)
         untimed = worth_timing.builds_to_skip(engine, self._request, so_far)
         for question in (q for q in self._questions if q.engine == engine.name and is_due(q.bits)):
@@ -320,10 +327,11 @@ class Evaluation:
         return runnable
 
     def _batches(self, engine: Engine, is_due: _Sizes = _any_size) -> list[list[Asked]]:
-        """What each call of the engine's function is asked: one question, or all of a size."""
+        """Groups the questions by call of the engine: each alone, or all of one size together."""
         runnable = self._runnable(engine, is_due)
         if engine.examine:
-            if engine.role is Role.PROOF:  # A size's cells share proofs, and would wait for them.
+            # The secrets of one size share proofs. Side by side, they would wait for each other.
+            if engine.role is Role.PROOF:
                 runnable.sort(key=lambda asked: asked[0].secret or "")
             return [[asked] for asked in runnable]
         sizes: defaultdict[object, list[Asked]] = defaultdict(list)
@@ -339,6 +347,7 @@ class Evaluation:
 
         def examined() -> list[Answer]:
             answers = list(_answers(engine, batch, setting))
+            # Tell of a failure now. `_keep` may get these only after other stages have ended.
             for answer in answers:
                 self._progress.found(answer.cell)
             return answers
@@ -348,7 +357,8 @@ class Evaluation:
     def _first_look(self, pool: ThreadPoolExecutor, provers: Sequence[Engine]) -> list[int]:
         """Checks and proves the smallest size before all else, since most faults show there.
 
-        Returns that size, unless it is the only one.
+        Returns a list with that size. If there is only one size, it does nothing and the list is
+        empty.
         """
         names = {engine.name for engine in provers}
         sizes = {q.bits for q in self._questions if q.engine in names}
@@ -390,7 +400,10 @@ class Evaluation:
                 self._progress.advance()
 
     def _backups(self) -> list[Question]:
-        """What is left to test because a claim has no proof, at sizes that only provers take."""
+        """Returns questions for the testing engines wherever a claim was left without a proof.
+
+        The plan may lack them, since provers take sizes that the tests do not.
+        """
         cells = [answer.cell for answer in self.answers]
         unproved = {c.coordinates for c in cells if c.bits and lacks_proof(c) and is_at_stake(c)}
         names = [name for name in self._request.engines if plugins.engine(name).role is Role.TEST]
@@ -409,17 +422,18 @@ class Evaluation:
         self._progress.start(engine.name, engine.rounds * len(batches) or sum(map(len, batches)))
         setting = replace(self._setting, advance=self._progress.advance)
         for batch in batches:
-            for answer in self._confirmed(engine, batch, _answers(engine, batch, setting)):
+            for answer in self._retimed_if_slower(engine, batch, _answers(engine, batch, setting)):
                 self._keep(answer)
                 if not engine.rounds:
                     self._progress.advance()
 
-    def _confirmed(
+    def _retimed_if_slower(
         self, engine: Engine, batch: Sequence[Asked], answers: Iterator[Answer]
     ) -> Iterator[Answer]:
-        """Times each build that seems to have slowed down again, without the others and for longer.
+        """Yields the answers, but first times again each build that seems slower than the baseline.
 
-        Among many builds, a brief measurement can miss the speed of code that warms up slowly.
+        The second measurement is longer, and has no other builds beside it. A brief one among many
+        builds can miss the speed of code that warms up slowly.
         """
         profile = self._setting.profile_name
         longer = "standard" if profile == "quick" else profile
@@ -433,7 +447,10 @@ class Evaluation:
                 yield answer
 
     def _reference(self) -> Build | None:
-        """Without OpenSSL there are no ratios. One that was asked for must be there."""
+        """Returns the build that speeds are compared with, or None if OpenSSL cannot be built.
+
+        If the user named a reference, a failure to build it is raised instead.
+        """
         asked = self._request.reference
         wanted = asked or catalogue.built_in()[catalogue.REFERENCE]
         for target, built in self._builds.items():

@@ -1,4 +1,4 @@
-"""Gives a shard's builds the hashes by which a merge compares them across checkouts."""
+"""Hashes a shard's builds, so that a merge can compare builds made in different folders."""
 
 import hashlib
 import re
@@ -18,7 +18,11 @@ def _digest(parts: Iterable[bytes]) -> str:
 
 
 def _portable_code(path: Path) -> bytes:
-    """A path in the data, such as an assertion's, moves what follows, and so changes operands."""
+    """Returns the file's code in a form that does not depend on the folder it was built in.
+
+    A path in the data, such as an assertion's, moves the data after it and so changes operands. For
+    a file that has such a path, only the mnemonics count.
+    """
     file = elf.read(path)
     if not _PATH.search(file.data()):
         return file.code()

@@ -1,4 +1,4 @@
-"""A run of `ctexp dudect`, from its options to its folder."""
+"""Runs `ctexp dudect`: builds a fixture, tests its time and stores the results."""
 
 import dataclasses
 import shlex
@@ -34,7 +34,7 @@ class Request:
     tolerance: Tolerance | None = None
 
     def command_line(self, **changes: Any) -> str:
-        """It always has a `--`, by which harness/again.py knows where --out may go."""
+        """Returns the command. It always has `--`, which harness/again.py needs to place --out."""
         it = dataclasses.replace(self, **changes)
         options = {"--cc": it.cc, "--budget": it.budget, "--tolerance": it.tolerance}
         given = [str(word) for pair in options.items() if pair[1] is not None for word in pair]
@@ -63,7 +63,7 @@ def run_fixture(request: Request, out: Path) -> Results:
                 version=version("ctexp"),
                 started=started.isoformat(timespec="seconds"),
                 seconds=round((datetime.now(UTC) - started).total_seconds(), 1),
-                profile="standard",  # whose bound a pass has
+                profile="standard",  # A pass needs the same bound as in that profile.
                 command=request.command_line(),
                 named_impls=True,
             ),

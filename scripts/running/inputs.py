@@ -34,7 +34,7 @@ def is_built_in(impl: Implementation) -> bool:
 
 
 def _own(impl: Implementation) -> Iterator[Path]:
-    """What it has even if this host cannot build it."""
+    """Yields the implementation's files that are known without building it."""
     yield impl.path / "impl.toml" if impl.path.is_dir() else impl.path.with_suffix(".toml")
     for source in impl.sources():
         yield source
@@ -46,14 +46,18 @@ def _own(impl: Implementation) -> Iterator[Path]:
 
 
 def _assembled(files: Iterable[Path], folder: Path) -> Iterator[Path]:
-    """The compiler does not list what the assembler's own directives pull in."""
+    """Yields the files that .include and .incbin may name, which the compiler does not list."""
     for file in files:
         for name in map(os.fsdecode, _ASSEMBLER_INCLUDE.findall(file.read_bytes())):
             yield from (folder / name, file.parent / name)
 
 
 def _users(files: Iterable[Path], build: Build) -> list[Path]:
-    """Without what was installed with the system, a compiler or ctexp."""
+    """Returns the user's own among the files.
+
+    That leaves out what was installed with the system, a compiler or ctexp, or came from a
+    registry.
+    """
     others = [*_INSTALLED, cache.folder(), BUILT_IN, ROOT / "harness", ROOT / "leakage"]
     if build.target.is_foreign:
         others += [sysroot.location(build.machine), Path("/usr", build.machine.triplet)]
@@ -76,12 +80,15 @@ def _read_by(build: Build) -> list[Path]:
 
 
 def _is_storable(name: object) -> bool:
-    """JSON holds only names that are valid UTF-8."""
+    """Says whether JSON can hold the name: it must be UTF-8, without control characters."""
     return printable(str(name)) == str(name)
 
 
 def _hashed(files: Iterable[Path]) -> dict[str, str]:
-    """A link keeps its name, since that is what the build asks for."""
+    """Returns each file's hash by its absolute path.
+
+    A link keeps its own name, since that is the one that the build asks for.
+    """
     digests = {}
     for file in files:
         with contextlib.suppress(OSError):  # It is absent, or a folder.
@@ -92,9 +99,10 @@ def _hashed(files: Iterable[Path]) -> dict[str, str]:
 
 
 def sources_read(builds: Iterable[Build]) -> dict[str, list[str]]:
-    """The digests of what these builds of one implementation read, or generated and compiled.
+    """Returns the hashes of the sources that the builds of one implementation read or generated.
 
-    A name is the last two parts of the path from its folder, and so the same in any checkout.
+    A file's key is the last two parts of its path from the implementation's folder, and so is the
+    same in any checkout.
     """
     digests: defaultdict[str, set[str]] = defaultdict(set)
     for build in builds:
@@ -111,6 +119,7 @@ def sources_read(builds: Iterable[Build]) -> dict[str, list[str]]:
 
 
 def _gaps(impl: Implementation, builds: Sequence[Build]) -> Iterator[str]:
+    """Yields the reasons why the list of the implementation's files may be incomplete."""
     if not any(build.impl is impl for build in builds):
         yield f"{impl.name} was not built in this run, so not all its files are known."
     if any(source.suffix == ".py" for source in impl.sources()):
@@ -138,7 +147,7 @@ def of_run(request: Request, builds: Sequence[Build], baseline: Path | None) -> 
 
 
 def with_opened(inputs: Inputs, builds: Sequence[Build]) -> Inputs:
-    """Adds the libraries that showed only when the code ran."""
+    """Adds the user's libraries that the code opened while it ran, as with dlopen."""
     own = (build for build in builds if not is_built_in(build.impl))
     opened = _hashed(file for build in own for file in _users(build.opened.copy(), build))
     return inputs.model_copy(update={"files": opened | inputs.files})

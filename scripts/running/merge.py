@@ -17,9 +17,10 @@ from ctexp.scripts.running.ownership import is_plain_file
 
 
 def load_run(path: Path) -> tuple[Results, dict[str, bytes]]:
-    """Takes a folder, a results file or a journal. Returns the results and their samples.
+    """Reads a folder, a results file or a journal. Returns the results and their samples.
 
-    An interrupted shard's earlier results are stale, and would pass for this run's.
+    A folder may have both a journal and results from an earlier run. For a shard the journal is
+    read, since the earlier results would be merged as if they were this run's.
     """
     if (unfinished := path / journal.NAME).is_file():
         if (path / "results.json").exists() and not journal.read(unfinished)[0].run.shards:
@@ -61,7 +62,10 @@ def _join_shards(runs: Sequence[Results], merged: Results) -> None:
 
 
 def _join_inputs(runs: Sequence[Results], merged: Results) -> None:
-    """No one set of options repeats runs that are not shards of one."""
+    """Joins the shards' lists of input files.
+
+    A merge of separate runs keeps neither files nor options, since no one command repeats it.
+    """
     if not all(run.run.shards for run in runs):
         merged.run.options = merged.run.inputs = None
     elif inputs := merged.run.inputs:
@@ -75,12 +79,15 @@ def _absent(run: Run) -> list[str]:
 
 
 def _interrupted(results: Results) -> list[str]:
-    """What is missing and no other shard can supply."""
+    """Returns what the run lacks, apart from the shards that the merge may supply."""
     return [text for text in results.missing or () if text not in _absent(results.run)]
 
 
 def _uncompared(runs: Sequence[Results]) -> list[str]:
-    """A whole run that its baseline knew nothing of must not pass because another run did."""
+    """Names the whole runs of which no cell was in the baseline.
+
+    Such a run does not pass alone, and must not pass because it is merged with one that does.
+    """
     alone = [run for run in runs if run.gate and not run.gate.compared and not run.run.shards]
     return [f"a baseline for {', '.join(run.impls)}" for run in alone]
 
@@ -109,7 +116,7 @@ def _require_distinct_names(audits: Sequence[Results]) -> None:
 
 
 def merge(loaded: Sequence[tuple[Results, dict[str, bytes]]]) -> tuple[Results, dict[str, bytes]]:
-    """Of two answers to one question the worse is kept, so that merging hides nothing."""
+    """Joins the runs. Of two answers to one question it keeps the worse, so it hides nothing."""
     runs = [results for results, _ in loaded]
     if len(runs) == 1 and not runs[0].run.shards:
         return loaded[0]

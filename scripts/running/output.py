@@ -20,7 +20,7 @@ _SAMPLES = f"{samples.FOLDER}/{samples.GLOB}"
 
 
 def sample_files(cells: Sequence[Cell]) -> set[str]:
-    """The samples that cells refer to. A name that leaves the samples folder is ignored."""
+    """Returns the files of samples that the cells name, but none outside the samples folder."""
     names = (name for cell in cells for name in cell.block.sample_files())
     return {name for name in names if Path(name).parent == Path(samples.FOLDER)}
 
@@ -38,13 +38,13 @@ def encode(results: Results) -> bytes:
 
 
 def claimed_for_run(folder: Path, others: Iterable[str] = ()) -> AbstractContextManager[None]:
-    """Holds the folder during the work, and refuses it first if the run could not be stored."""
-    present = _matching(folder, [_SAMPLES])  # The pattern stands for those that are not there yet.
+    """Locks the folder for a run. Raises InputError if the run could not be stored there."""
+    present = _matching(folder, [_SAMPLES])  # Below, the pattern itself stands for new samples.
     return ownership.claimed(folder, ["results.json", *others, _SAMPLES, *present])
 
 
 def baseline_file(baseline: str | None, folder: Path) -> Path | None:
-    """The file that --baseline means. Raises InputError if a run in the folder would replace it."""
+    """Returns the file that --baseline names. Raises InputError if this run would replace it."""
     if baseline is None:
         return None
     file = Path(baseline, "results.json") if Path(baseline).is_dir() else Path(baseline)
@@ -54,7 +54,7 @@ def baseline_file(baseline: str | None, folder: Path) -> Path | None:
 
 
 def _vectors_read(results: Results, folder: Path) -> set[str]:
-    """The run's own input may be a case that an earlier run has left in the folder."""
+    """Returns the folder's case files that this run read as vectors. They must not be deleted."""
     read = {Path(name).resolve() for name in results.run.inputs.files} if results.run.inputs else ()
     present = _matching(folder, [case_files.GLOB])
     return {name for name in present if (folder / name).resolve() in read}
@@ -68,7 +68,8 @@ def write_run(
 ) -> None:
     """Replaces an earlier run in the folder, and leaves every other file alone.
 
-    A case whose file the user has edited is not written, and its cell keeps the longer command.
+    If the user has edited the file of a wrong case, it is not replaced. That cell's command then
+    repeats the whole check, and does not name the file.
     """
     results.is_baseline = None
     again.send_elsewhere(results, folder)

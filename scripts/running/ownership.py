@@ -1,7 +1,8 @@
 """What ctexp may replace: only the files that it wrote itself, and that nobody has edited since.
 
-A folder's RECORD lists their hashes. A file that no record lists is known by its content: the
-folder may be a copy, or come from a release that kept no record.
+A folder's RECORD lists their hashes. A file that no record lists is recognised by how it begins,
+since the folder may be a copy, or come from a release that kept no record. An edit further down in
+such a file goes unnoticed.
 """
 
 import contextlib
@@ -47,7 +48,7 @@ _held: ContextVar[tuple[Path, ...]] = ContextVar("held", default=())
 
 
 def _blocks(file: Path) -> Iterator[bytes]:
-    """Its content without carriage returns, since git may convert the ends of lines."""
+    """Yields the file's content without carriage returns, since git may convert line endings."""
     with file.open("rb") as stream:
         while block := stream.read(_BLOCK_BYTES):
             yield block.replace(b"\r", b"")
@@ -69,7 +70,11 @@ def is_plain_file(path: Path) -> bool:
 
 
 def has_our_mark(file: Path) -> bool:
-    """A figure has no mark of its own, so the document of its export must show it."""
+    """Says whether the file begins as ctexp's files of that name do.
+
+    Any figure from Matplotlib looks like ours, so a figure must also have a label in the export's
+    all.tex.
+    """
     if file.suffix in (".pdf", ".svg"):
         document = file.with_name("all.tex")
         label = f"\\label{{fig:{file.stem}}}".encode()
@@ -103,7 +108,8 @@ def require_replaceable(
 class _Folder:
     def __init__(self, path: Path) -> None:
         self._path = path
-        self._hashes: dict[str, str] = {}  # A name has two if a write may have been cut short.
+        # While a file is replaced it has its old and its new hash, in case that is interrupted.
+        self._hashes: dict[str, str] = {}
         require_replaceable(path / RECORD, is_ours=self._read_record)
 
     def _read_record(self, file: Path) -> bool:
@@ -129,7 +135,7 @@ class _Folder:
 
     def record(self, hashes: dict[str, str]) -> None:
         kept = {name: each for name, each in self._hashes.items() if (self._path / name).exists()}
-        # Scripts edit and copy results.json, and its mark leaves no doubt.
+        # results.json gets no hash, since scripts edit and copy it. Its beginning identifies it.
         listed = {name: each for name, each in (kept | hashes).items() if name != "results.json"}
         text = json.dumps({"ctexp wrote": listed}, indent=1, sort_keys=True)
         write_atomically(self._path / RECORD, f"{text}\n".encode())

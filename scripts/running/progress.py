@@ -13,13 +13,13 @@ from ctexp.harness.results import Cell
 from ctexp.scripts.reporting.alerts import Alerts
 from ctexp.scripts.reporting.console import log, plain
 
-_SHORT = 5  # seconds of a stage before its pace says anything
+_SHORT = 5  # seconds that a stage must run before the time left is estimated
 _LOG_EVERY = 30  # seconds, where there is no terminal
 _TELL_EVERY = 0.25  # seconds, as drawing can take longer than the work between two texts
 
 
 class Progress:
-    """Is told of each stage and step, and shows nothing."""
+    """Receives the events of a run, and shows nothing. `ProgressBar` shows them."""
 
     def start(self, stage: str, steps: int) -> None:
         pass
@@ -28,14 +28,14 @@ class Progress:
         pass
 
     def tell(self, text: str) -> None:
-        """Is told, on any thread, how far a long step is."""
+        """Receives a text on how far a long step is. Any thread may call it."""
 
     def found(self, cell: Cell) -> None:
-        """Is told of each cell as soon as it is there, on any thread, and maybe again."""
+        """Receives each cell as soon as it is known. Any thread may call it, and cells repeat."""
 
 
 def time_left(spent: float, done: int, steps: int) -> str:
-    """At the stage's pace so far. Is empty for a stage that is young or over."""
+    """Estimates the stage's remaining time from its pace. Returns "" if it is new or over."""
     if spent < _SHORT or not 0 < done < steps:
         return ""
     left = spent * (steps - done) / done
@@ -44,7 +44,7 @@ def time_left(spent: float, done: int, steps: int) -> str:
 
 
 class ProgressBar(Progress):
-    """Draws only when it is told something: a refresh thread would disturb the timing."""
+    """Draws only when an event arrives, since a thread for redrawing would disturb the timing."""
 
     def __init__(self, clock: Callable[[], float] = monotonic) -> None:
         self._console = Console(stderr=True)

@@ -50,7 +50,10 @@ def is_fetched(file: Path, impl: Implementation) -> bool:
 
 
 def _git_lists(folder: Path, *options: str) -> set[Path]:
-    """Is empty if git is missing or refuses the repository, so that nothing is shared unchecked."""
+    """Returns the files that `git ls-files` lists.
+
+    If git is missing or refuses the repository there are none, so that nothing is shared unchecked.
+    """
     with contextlib.suppress(ToolFailed, Unavailable):
         command = [require_tool("git"), "ls-files", "-z", *options]
         names = os.fsdecode(processes.run(command, cwd=folder).output)
@@ -65,10 +68,10 @@ def matching(files: Iterable[Path], patterns: Sequence[str]) -> list[Path]:
 def shareable(
     folder: Path, present: Sequence[Path], anchor: Path, kinds: Sequence[str]
 ) -> set[Path]:
-    """Those of `present` that git tracks. A link counts only if its target does.
+    """Returns the files of `present` that git tracks. A link counts only if its target does too.
 
-    If it does not track `anchor`, the code is not in git yet, or at all. Files whose names match
-    `kinds` then count too, unless git ignores them.
+    `anchor` is a main file of the code. If git does not track it, the code is not in git yet. Files
+    whose names match the patterns `kinds` then count too, unless git ignores them.
     """
     tracked, untracked = set(), set(present)
     if any((each / ".git").exists() for each in (folder, *folder.parents)):
@@ -80,7 +83,10 @@ def shareable(
 
 
 def _projects(impl: Implementation, marker: str | None, read: Sequence[Path]) -> set[Path]:
-    """Its own folder, those of the projects whose files it read, and their workspaces."""
+    """Returns the folders of the implementation, of the projects it read, and of their workspaces.
+
+    `marker` is the name of the file at the top of a project, such as Cargo.toml.
+    """
     found = {impl.path}
     for parent in {impl.path, *(file.resolve().parent for file in read)} if marker else ():
         above = (folder / str(marker) for folder in (parent, *parent.parents))
@@ -91,14 +97,14 @@ def _projects(impl: Implementation, marker: str | None, read: Sequence[Path]) ->
 
 
 def _is_product(file: Path, impl: Implementation) -> bool:
-    """If it were packed, the tool might take it for up to date."""
+    """Says whether the build made the file. In a bundle, the tool might take it as up to date."""
     output = impl.manifest.build and impl.manifest.build.output
     compiled = file.suffix == ".o" and any(file.with_suffix(s).exists() for s in SOURCE_SUFFIXES)
     return compiled or bool(output and file == impl.path / output)
 
 
 def _settings(impl: Implementation, tool: str, projects: Iterable[Path]) -> Iterator[Path]:
-    """The tool's own files, the manifest, and the program that a build command runs."""
+    """Yields the manifest, the tool's own files, and the program that a build command runs."""
     yield impl.path / "impl.toml"
     for folder in projects:
         yield from (file for name in _SETTINGS.get(tool, ()) for file in folder.glob(name))
@@ -109,7 +115,11 @@ def _settings(impl: Implementation, tool: str, projects: Iterable[Path]) -> Iter
 
 
 def of(impl: Implementation, read: Sequence[Path]) -> ProjectFiles:
-    """`read` are those of the user's that the tool did list. A gap names no private file."""
+    """Returns the project's files that may be shared, and texts on what was left out.
+
+    `read` has the user's files that the build is known to have read. The texts only count the files
+    that git does not track, since their names may be private.
+    """
     listing = ProjectFiles([], [])
     if impl.builder is None:
         return listing

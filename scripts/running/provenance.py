@@ -1,4 +1,4 @@
-"""Ties each answer to the code that ran, which is more than its shared object."""
+"""Ties each answer to the code that ran: the shared object, and the libraries that it loaded."""
 
 import contextlib
 from collections.abc import Iterable
@@ -13,7 +13,7 @@ from ctexp.harness.results import BuildInfo, Cell, Host, Results
 
 
 def _tools_in_root(machine: Architecture) -> dict[str, str]:
-    """A root that is not there yet has none: this downloads nothing."""
+    """Returns the versions of the tools in another architecture's root. It downloads nothing."""
     versions = {}
     for tool in {tool for engine in plugins.engines() for tool in engine.tools}:
         if tool.foreign_version and sysroot.is_installed(machine):
@@ -23,7 +23,7 @@ def _tools_in_root(machine: Architecture) -> dict[str, str]:
 
 
 def describe_host(machines: Iterable[Architecture]) -> Host:
-    """With its timer, and the emulators and tools that it takes to run code for those machines."""
+    """Describes this host, with its timer and the tools that run code for those architectures."""
     described = timer.recorded_in(host.describe())
     for machine in filter(cross.is_foreign, set(machines)):
         described.tools |= cross.emulator_version(machine) | _tools_in_root(machine)
@@ -36,7 +36,11 @@ def _as_run(info: BuildInfo, build: Build, opened: set[str]) -> BuildInfo:
 
 
 def sign(cell: Cell, build: Build) -> None:
-    """Adds the libraries that it opened by itself, and voids a pass on code that has changed."""
+    """Records in the cell the libraries that the code opened while it ran.
+
+    If a library or a prebuilt object changed during the run, the verdict becomes an error, unless
+    the cell already breaks a claim.
+    """
     if cell.build is None or cell.build.sha256 is None:
         return
     cell.build = _as_run(cell.build, build, set(map(str, build.opened.copy())))
@@ -51,7 +55,8 @@ def sign(cell: Cell, build: Build) -> None:
 def is_current(cell: Cell, build: Build) -> bool:
     """Says whether a stored cell is about the code that would run now.
 
-    One that opened a library by itself never is: only a run shows which file it would take now.
+    It never is if the code opened a library by itself, other than a runtime library. Only a run can
+    show which file it would open now.
     """
     stored = cell.build
     if stored is None or not all(is_intact(it.path, it.sha256) for it in stored.libraries or ()):
@@ -64,7 +69,10 @@ def is_current(cell: Cell, build: Build) -> bool:
 
 
 def is_same_examiner(earlier: Results, now: Results) -> bool:
-    """Code may choose its path by the CPU, and another version of a tool may find more."""
+    """Says whether both runs have the same CPU, tools, timer and version of ctexp.
+
+    Code may choose its path by the CPU, and another version of a tool may find more.
+    """
     same = {"cpu", "features", "tools", "timer"}
     hosts = [each.host.model_dump(include=same) for each in (earlier, now)]
     return hosts[0] == hosts[1] and earlier.run.version == now.run.version

@@ -51,7 +51,7 @@ def samples_to_alarm(pairs: Pairs, alpha: float) -> float:
 
 
 def _dudect_samples(is_one: NDArray[np.bool_], ticks: Floats) -> list[float]:
-    """Samples until dudect's t first exceeds each limit."""
+    """Returns, for each limit, the number of samples at which dudect's t first exceeds it."""
     needed = [math.inf] * len(_DUDECT_LIMITS)
     for count in range(_DUDECT_LOOK + 2 * welch.BATCH, len(ticks) + _DUDECT_LOOK, _DUDECT_LOOK):
         tests = welch.welch_tests(is_one[:count], ticks[:count])
@@ -64,7 +64,10 @@ def _dudect_samples(is_one: NDArray[np.bool_], ticks: Floats) -> list[float]:
 
 
 def _detection(recording: Paired, offsets: int) -> list[str]:
-    """The samples that suffice at 90% of the offsets: ours, then dudect's at each limit."""
+    """Returns how many samples find the leak from 90% of the starting points.
+
+    The first entry is for our test, and the others are for dudect's at each limit.
+    """
     needed = []
     for offset in np.arange(offsets) * len(recording.ticks) // (2 * offsets):
         replayed = recording.rotated(int(offset))
@@ -75,7 +78,10 @@ def _detection(recording: Paired, offsets: int) -> list[str]:
 
 
 def _false_alarms(recording: Paired, rng: np.random.Generator) -> list[bool]:
-    """Flips each pair's labels by a coin, and looks after every pair."""
+    """Says which tests raise an alarm when a coin decides each pair's labels, so no leak exists.
+
+    Our test comes first, and is evaluated after every pair. Then comes dudect's at each limit.
+    """
     _, ticks = recording.rotated(int(rng.integers(len(recording.ticks) // 2)))
     ticks = ticks[: 2 * _NULL_PAIRS]
     coins = rng.random(len(ticks) // 2) < 0.5
@@ -86,7 +92,7 @@ def _false_alarms(recording: Paired, rng: np.random.Generator) -> list[bool]:
 
 
 def simulate(rng: np.random.Generator, count: int, shift: float) -> Pairs:
-    """Calls on a machine that drifts, has noisy spells and interrupts, and a coarse timer."""
+    """Simulates times on a machine with drift, noisy spells, interrupts and a coarse timer."""
     calls = 2 * count
     level = 150_000 + np.cumsum(rng.normal(0, 15, calls))
     noise = np.repeat(rng.choice([150, 150, 3000], calls // 500 + 1), 500)[:calls]

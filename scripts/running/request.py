@@ -27,7 +27,7 @@ def default_engines() -> list[str]:
 
 
 def make_targets(impls: Sequence[Implementation], options: Options | None = None) -> list[Target]:
-    """Crosses implementations with CPUs, and with compilers and levels if they take them."""
+    """Returns a target for each implementation, CPU, and compiler and level that it takes."""
     options = options or Options()
     for compiler in options.cc or ():
         if not shutil.which(compiler):
@@ -58,7 +58,7 @@ class Request:
     options: Options
     targets: Sequence[Target]
     reference: Implementation | None = None  # what speed is measured against, if not OpenSSL
-    overview: bool = False
+    overview: bool = False  # The user named neither implementations nor engines.
     timed_anyway: frozenset[str] = frozenset()  # the implementations to time even if they fail
 
     @classmethod
@@ -96,7 +96,7 @@ class Request:
         return self.options.bits or plugins.engine(engine).sizes.of(self)
 
     def plan(self, vector_sizes: Collection[int]) -> list[Question]:
-        """Every cell of the run in all shards, in an order that depends on the options alone."""
+        """Returns the questions of all shards, in an order that depends only on the options."""
         questions = []
         for engine in plugins.engines():
             sizes = set(self.sizes(engine.name))
@@ -108,7 +108,7 @@ class Request:
         return questions
 
     def checked_sizes(self, without: Collection[str] = ()) -> set[int]:
-        """Those that any engine uses, unless it checks for itself."""
+        """Returns the sizes that any engine uses, except engines that check results themselves."""
         screened = (
             name for name in self.engines if plugins.engine(name).role is not Role.APPLICATION
         )

@@ -1,4 +1,4 @@
-"""A run from its options to its folder: the one path of `eval`, `reproduce` and the API."""
+"""Runs an evaluation and stores its results, for `eval`, `reproduce` and the Python API."""
 
 import contextlib
 import os
@@ -56,7 +56,7 @@ def _reusable(unfinished: Results, earlier: list[Answer], now: Results) -> list[
 
 
 def _as_stored(options: Options) -> Choices:
-    """Means the same from any folder."""
+    """Returns the options with absolute paths, so that they mean the same from any folder."""
 
     def named(argument: str) -> list[str]:
         impls = catalogue.resolve([argument])
@@ -77,7 +77,7 @@ def _as_stored(options: Options) -> Choices:
 
 
 def _options_behind(cell: Cell, request: Request) -> dict[str, object]:
-    """The run's options on which the verdict may rest, beyond those of the cell's question."""
+    """Returns the further options that a command needs in order to repeat the cell's verdict."""
     keys = ["profile"]  # It sets the effort, and the bound that a pass needs.
     if cell.role.checks_results and cell.verdict != "pass":
         keys += ["vectors", "exponent_bits"] if cell.role is Role.SCREEN else ["vectors"]
@@ -151,8 +151,9 @@ def _run(request: Request, out: Path, command: str, progress: Progress, reports:
 def evaluate(
     request: Request, out: Path, command: str, *, quiet: bool = False, reports: bool = True
 ) -> Results:
-    """The seed is the one given, else the interrupted run's, else the baseline's, else the default.
+    """Runs the evaluation, and stores its results in `out`.
 
+    The seed is the one given, else the interrupted run's, else the baseline's, else the default.
     `command` is what the reports name as having made the run.
     """
     with (

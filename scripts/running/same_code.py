@@ -16,7 +16,11 @@ _NAME_ONE_CPU = ". Their CPUs differ too, so use machines of one kind, or name o
 
 
 def _changed_sources(name: str, one: ImplInfo, other: ImplInfo) -> Iterator[str]:
-    """A file that only one of them read may be for a build that only that one made."""
+    """Yields a message for each source that differs between two shards.
+
+    A file that only one shard read is no difference, since it may be for a build that only that
+    shard made.
+    """
     ours, theirs = one.files or {}, other.files or {}
     for file in sorted(ours.keys() & theirs.keys()):
         if {*ours[file]} - {*theirs[file]} and {*theirs[file]} - {*ours[file]}:
@@ -44,15 +48,19 @@ def _changed_versions(shards: Sequence[Results]) -> Iterator[str]:
 
 
 def _place_of(shard: Results, impl: str) -> object:
-    """Tells checkouts apart. A source's path is relative, and those of the options are not."""
+    """Returns a value that differs between checkouts in different folders.
+
+    The source's path is relative, so it takes the absolute paths in the options too.
+    """
     named = shard.run.options.impls if shard.run.options else ()
     return shard.impls.get(impl, ImplInfo()).source, *named
 
 
 def _changed_binaries(shards: Sequence[Results]) -> Iterator[str]:
-    """A build must be made alike in every shard, and give the same instructions.
+    """Yields a message for each build that the shards made differently, or whose code differs.
 
-    That also shows a change to what no tool lists, such as the inputs of a build command.
+    Comparing the code also shows a change to files that no tool lists, such as the inputs of a
+    build command.
     """
     known: dict[object, tuple[object, Host]] = {}
     for shard, cell in ((each, cell) for each in shards for cell in each.cells):
@@ -69,6 +77,7 @@ def _changed_binaries(shards: Sequence[Results]) -> Iterator[str]:
             "its code": build.portable_sha256,
         }
         digests = {each.path: each.sha256 for each in _own_libraries(build)}
+        # Each value must be the same in all cells of the build that have the same `among`.
         for among, values in (
             ((cell.evidence,), parts),
             ((), {part: value for part, value in shared.items() if value}),
@@ -107,7 +116,10 @@ def _is_rebuild(one: Results, cell: Cell, other: Results, twin: Cell) -> bool:
 
 
 def about_other_code(runs: Sequence[Results]) -> Iterator[Cell]:
-    """The answers on a secret whose binary is not the one that the last run with that build has."""
+    """Yields the answers on a secret that are about an outdated binary.
+
+    A binary is outdated if the last of the runs that has the same build examined a different one.
+    """
     direct = [
         (run, cell)
         for run in runs

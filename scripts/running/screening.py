@@ -25,8 +25,10 @@ class Screening:
         self._request, self._plan, self._progress = request, plan, progress
         self._sweeps: list[Sweep] = []
         self.checks: dict[tuple[Target, int], Cell] = {}
-        self.unlisted: set[tuple[Target, int | None]] = set()  # passed, but no cells
-        self.further: dict[Target, list[int]] = {}  # the sizes that each build adds
+        self.unlisted: set[tuple[Target, int | None]] = (
+            set()
+        )  # checks that passed, but are no cells
+        self.further: dict[Target, list[int]] = {}  # for each build, more sizes that it accepts
 
     def run(
         self,
@@ -39,8 +41,8 @@ class Screening:
     ) -> Iterator[Answer]:
         """Checks the builds at the questions' sizes, and yields the answers that are to be cells.
 
-        A check that was not `asked` for, or is another shard's, becomes a cell only if it fails.
-        The last call adds the sizes that no question has.
+        A check that was not `asked` for, or belongs to another shard, becomes a cell only if it
+        fails. With `is_last`, it also checks the sizes that no question has.
         """
         screened = (q for q in questions if plugins.engine(q.engine).role is not Role.APPLICATION)
         todo = [
@@ -72,13 +74,15 @@ class Screening:
             self._progress.advance()
 
     def swept(self) -> list[Answer]:
-        """After `run`: the cell for all sizes of each build, and those of sizes that failed it."""
+        """Returns, after `run`, each build's cell for all sizes, and one for each failed size."""
         return [answer for sweep in self._sweeps for answer in sweep.answers()]
 
     def _further_checks(self, builds: Mapping[Target, Build]) -> tuple[list[Asked], list[Answer]]:
-        """Without --bits, returns the sizes that the builds add, and the failures to learn them.
+        """Returns the checks at further sizes that the builds accept, and sets up their sweeps.
 
-        A build's sizes and its sweep go to the shard of its first check.
+        The second list has a failure for each build whose sizes could not be learnt. With --bits,
+        both are empty. The shard that has a build's first check also gets these checks and its
+        sweep.
         """
         if self._request.options.bits or not self._request.sizes(self.engine.name):
             return [], []
