@@ -1,4 +1,4 @@
-"""The rule that holds findings against an implementation's claims."""
+"""Decides which findings break an implementation's claims, and makes the cell of a leak."""
 
 from collections import Counter
 from collections.abc import Sequence
@@ -29,19 +29,34 @@ def describe_findings(findings: Sequence[Finding], secret: Secret) -> str:
     return f"{sites} on the {secret}: {counted}."
 
 
+def _ranked(findings: Sequence[Finding]) -> list[Finding]:
+    """Sorts the findings, with those that break the claim first.
+
+    Within each half, the worst finding of every line comes before any line's further callers.
+    """
+    leading, further, lines = list[Finding](), list[Finding](), set[object]()
+    for found in sorted(findings, key=lambda found: found.gives_away, reverse=True):
+        line = found.breaks_claim, found.kind, found.file, found.line or found.detail
+        (further if line in lines else leading).append(found)
+        lines.add(line)
+    return sorted([*leading, *further], key=lambda found: not found.breaks_claim)
+
+
 def _listed(findings: Sequence[Finding]) -> list[Finding]:
-    """A line's other callers come last. One of each function and kind is kept, past the limit."""
-    findings = sorted(findings, key=lambda found: found.gives_away, reverse=True)
-    lines = {(f.breaks_claim, f.kind, f.file, f.line or f.detail): id(f) for f in findings[::-1]}
-    leading = set(lines.values())
-    ranked = sorted(findings, key=lambda found: (not found.breaks_claim, id(found) not in leading))
-    firsts = {(found.function, found.kind): id(found) for found in reversed(ranked)}.values()
-    wanted = {*firsts, *map(id, ranked[:MAX_FINDINGS])}
-    return [found for found in ranked if id(found) in wanted]
+    """Returns the first MAX_FINDINGS by rank, and beyond those one of each function and kind."""
+    listed, seen = list[Finding](), set[object]()
+    for rank, found in enumerate(_ranked(findings)):
+        if rank < MAX_FINDINGS or (found.function, found.kind) not in seen:
+            listed.append(found)
+        seen.add((found.function, found.kind))
+    return listed
 
 
 def judge(build: Build, secret: Secret, findings: Sequence[Finding]) -> list[str]:
-    """Marks those that break the claim or are accepted, and returns notes on the accept entries."""
+    """Sets `breaks_claim`, `accepted` and `site` on each finding.
+
+    Returns the notes on the manifest's accept entries.
+    """
     manifest = build.impl.manifest
     in_model = {kind for kind, claimed in manifest.ops.by_kind().items() if claimed}
     forbidden = FORBIDDEN[manifest.claims.of(secret)] | in_model
@@ -61,10 +76,11 @@ def leak_cell(
     judged: Sequence[str] | None = None,
     **details: Any,
 ) -> Cell:
-    """Judges every finding, and keeps the first MAX_FINDINGS, those that break the claim first.
+    """Judges every finding, and returns a cell that lists those which `_listed` chooses.
 
-    `doubt` says why there may be more. Allowed findings must not hide it. A caller that has used
-    `judge` on them in groups gives its notes as `judged`.
+    `doubt` says why there may be more findings than these. If none of these breaks the claim, the
+    verdict is then `inconclusive`, so that allowed findings cannot hide an open question. A caller
+    that has already run `judge` on groups of the findings passes its notes as `judged`.
     """
     assert question.secret is not None
     notes = judge(build, question.secret, findings) if judged is None else judged
