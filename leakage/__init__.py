@@ -1,1 +1,1 @@
-"""The side-channel engines, and the rule that holds their findings against claims."""
+"""The side-channel engines, and the code that compares their findings with the claims."""

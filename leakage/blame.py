@@ -1,4 +1,4 @@
-"""A function's name, without what a compiler adds to it."""
+"""Strips from a function's name what the compiler has added to it."""
 
 import re
 
@@ -11,7 +11,7 @@ _CRATE_HASH = re.compile(r"(?<=\w)\[[0-9a-f]{12,16}\]")
 
 
 def plain_name(demangled: str) -> str:
-    """Without what changes from one build to the next."""
+    """Returns the name without the suffixes and hashes that change from one build to the next."""
     name = _CRATE_HASH.sub("", demangled)
     while (shorter := _CLONE.sub("", name)) not in (name, ""):
         name = shorter

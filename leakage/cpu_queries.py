@@ -1,4 +1,8 @@
-"""The ways in which a library can learn of a CPU other than the one that an engine shows it."""
+"""Finds out whether a library asks for the CPU's features, and in which way.
+
+An engine may show the code another CPU than the host's. That works only if it covers every way in
+which the code asks.
+"""
 
 import functools
 import re
@@ -33,7 +37,7 @@ def _kernel_files(file: elf.Elf) -> set[bytes]:
 
 
 def has_resolvers(libraries: Iterable[Path]) -> bool:
-    """Says whether one has ifuncs, or asks glibc for the CPU's features."""
+    """Says whether any of the libraries has ifuncs, or asks glibc for the CPU's features."""
     return any(map(_has_resolvers, map(elf.read, libraries)))
 
 
@@ -42,7 +46,10 @@ def dispatches_at_run_time(libraries: Iterable[Path]) -> bool:
 
 
 def reads_kernel_files(libraries: Iterable[Path]) -> bool:
-    """Under qemu-user, /proc/cpuinfo and /sys still describe the host's CPU."""
+    """Says whether a library names a file in which Linux describes the CPU, such as /proc/cpuinfo.
+
+    Even under qemu-user, /proc/cpuinfo and /sys still describe the host's CPU.
+    """
     return any(map(_kernel_files, map(elf.read, libraries)))
 
 
@@ -56,9 +63,10 @@ def asks_cpu(libraries: Sequence[Path]) -> bool:
 
 
 def may_take_other_path(build: Build, libraries: Sequence[Path]) -> bool:
-    """Says whether what runs under Valgrind may differ from what runs without it.
+    """Says whether the code may take another path under Valgrind than it does without it.
 
-    The kernel's files describe no --target, and on Arm Valgrind cuts the features in auxv.
+    Reading Linux's files counts only if they mislead. They describe the host rather than a
+    --target, and on Arm Valgrind removes features from auxv.
     """
     files_mislead = bool(build.info.target or build.info.architecture)
     return dispatches_at_run_time(libraries) or (files_mislead and reads_kernel_files(libraries))

@@ -1,8 +1,9 @@
-"""Finds the code whose source file addr2line gets wrong.
+"""Works around a bug in addr2line, which names the wrong source file for some code.
 
-A sequence of DWARF's line table is in the unit's file 1 until it names another. For DWARF 5, which
-plain -g writes, binutils 2.40 takes file 0. A line of a header is then blamed on the main source.
-Sections 6.2.4 and 6.2.5 of the DWARF 5 standard define what is read here.
+Each sequence in DWARF's line table belongs to the unit's file 1 until it names another file. For
+DWARF 5, which plain -g writes, binutils 2.40 assumes file 0 instead. A line of a header is then
+blamed on the main source. Sections 6.2.4 and 6.2.5 of the DWARF 5 standard define the format that
+is read here.
 """
 
 import bisect
@@ -38,7 +39,7 @@ class _Stretch(NamedTuple):
 
 
 class _Reader:
-    """Raises LookupError for what is damaged, or is written in a way that it does not know."""
+    """Reads one unit of the line table. It raises LookupError for damaged or unknown data."""
 
     def __init__(self, data: bytes, strings: dict[int, bytes]) -> None:
         self.data, self.at, self._strings = data, 0, strings
@@ -64,7 +65,7 @@ class _Reader:
         return self.number() if form == _NUMBER else self.fixed(_FIXED_BYTES[form])
 
     def table(self) -> Iterator[tuple[str, int]]:
-        """The name of each folder or file, and the index of the folder that holds it."""
+        """Yields the name of each folder or file, and the index of the folder that holds it."""
         columns = [(self.number(), self.number()) for _ in range(self.fixed(1))]
         for _ in range(self.number()):
             row = {what: self._value(form) for what, form in columns}
@@ -75,7 +76,9 @@ class _Reader:
 
 
 def _first_rows(unit: _Reader, step: int, line_range: int) -> tuple[int, int]:
-    """Reads a sequence, and returns the addresses of the rows before it names a file."""
+    """Reads a sequence, and returns the range of addresses that it covers before it names a
+    file.
+    """
     address, start, is_named = 0, None, False
     while True:
         code = unit.fixed(1)
@@ -135,7 +138,7 @@ def _stretches(file: Elf) -> list[_Stretch]:
 
 
 def at(file: Elf, address: int) -> Path | None:
-    """The source of an instruction that addr2line may misplace, and None for any other."""
+    """Returns the true source file of an instruction that addr2line may misplace, or else None."""
     stretches = _stretches(file)
     index = bisect.bisect_right(stretches, address, key=lambda each: each.start)
     return stretches[index - 1].file if index and address < stretches[index - 1].end else None

@@ -1,16 +1,19 @@
-"""Where the engines find their way into a Go program that has ctexp's glue, past its runtime."""
+"""Names the symbols by which the engines call a Go implementation without its runtime.
+
+The "glue" is the Go code that ctexp adds to the user's package to give it the C interface.
+"""
 
 from pathlib import Path
 
 from ctexp.harness import elf
 
-# No collection may be under way when an engine takes over: the write barrier would stay on.
-# The traceback's level keeps the runtime's own goroutines out of the glue's count.
+# No garbage collection may be under way when an engine takes over, or the write barrier would stay
+# on. GOTRACEBACK keeps the runtime's own goroutines out of the glue's count of goroutines.
 ENVIRONMENT = {"GOGC": "off", "GOMEMLIMIT": "off", "GOTRACEBACK": "single"}
 
 _UNEXAMINED = (
-    "Of Go's runtime, the scheduler, the collector, signals, the growth of stacks and the way in"
-    " from C were not examined, and of the allocator only the sizes that it is asked for."
+    "These parts of Go's runtime were not examined: the scheduler, the garbage collector, signals,"
+    " the growth of stacks and the entry from C. In the allocator, only the requested sizes were."
 )
 
 CONTEXT_SIZE, PREPARE, MODEXP = "main.contextSize", "main.prepare", "main.modexp"
@@ -19,9 +22,9 @@ _GLUE = {"ctexp_go_goroutines", CONTEXT_SIZE, PREPARE, MODEXP, GOROUTINE, SET_GO
 
 
 def symbols(path: Path) -> dict[str, elf.Symbol]:
-    """Their addresses count from that of ctexp_implementation.
+    """Returns the symbols by name, with addresses relative to that of ctexp_implementation.
 
-    Of a function and a variable with one name, it is the function, which lies lower.
+    If a function and a variable share a name, the function wins, because its address is lower.
     """
     file = elf.read(path)
     origin = file.exports.get("ctexp_implementation", 0)
@@ -33,12 +36,12 @@ def has_glue(path: Path) -> bool:
 
 
 def notes(path: Path) -> list[str]:
-    """For the cell of an engine that went past the runtime."""
+    """Returns a note on the parts of Go's runtime that were bypassed, or none for other code."""
     return [_UNEXAMINED] if has_glue(path) else []
 
 
 def adapter_symbols(path: Path) -> set[str]:
-    """Those of the package that declares ModExp, without what runs on loading."""
+    """Returns the symbols of the package that declares ModExp, except its `init` functions."""
     names = symbols(path)
     packages = tuple(name.removesuffix("ModExp") for name in names if name.endswith(".ModExp"))
     loading = tuple(f"{package}init" for package in packages)

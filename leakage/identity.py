@@ -1,7 +1,9 @@
-"""When two findings are one site: in one run by position, and between runs by the source's text.
+"""Decides when two findings are the same site.
 
 A site is a line together with the chain of calls that reaches it, since a helper that is harmless
-on a result is not on a key.
+on a result may not be harmless on a key. Within one run, a site is known by its `position`. Between
+runs lines move, so it is known by its `fingerprint`, a hash of its text. Its `outline` lets `Edits`
+recognise it even after that text was reformatted.
 """
 
 import functools
@@ -33,18 +35,21 @@ def without_offset(function: str) -> str:
 
 @functools.lru_cache(maxsize=8192)
 def bare(source: str | None) -> str:
-    """A line of source without what a formatter or a commentator would change."""
+    """Returns a line of source without its comments and white space."""
     return _COMMENT_OR_SPACE.sub("", source or "")
 
 
 def position(finding: Reached) -> Hashable:
-    """Without a line, each instruction is a site."""
+    """Returns a key that is equal for findings at the same site of one run.
+
+    In code without line numbers, each instruction is a site of its own.
+    """
     route = tuple((f.function, f.file, f.line or f.offset) for f in callers(finding))
     return finding.function, finding.file, finding.line or finding.offset, route
 
 
 def distinct(findings: Sequence[Finding]) -> list[Finding]:
-    """One finding for each kind and site."""
+    """Returns the first finding of each kind and site, with `times` and `in_loop` merged in."""
     sites: dict[Hashable, Finding] = {}
     for found in findings:
         first = sites.setdefault((found.kind, position(found)), found)
@@ -56,9 +61,9 @@ def distinct(findings: Sequence[Finding]) -> list[Finding]:
 def is_in_loop(runs: Mapping[int, int]) -> bool | None:
     """Says whether a site runs more often as the exponent gets longer, or None if that is unknown.
 
-    `runs` has its visits in one call, by the exponent's length. The numbers themselves change with
-    the size and the compiler, so only their growth counts. One rise may be a second algorithm for
-    long exponents, so it takes two.
+    `runs` maps the exponent's length to the number of visits in one call. Those numbers change with
+    the size and the compiler, so only their growth counts. They must reach a new maximum twice,
+    since a single rise may be a second algorithm for long exponents.
     """
     lengths = sorted(length for length in runs if length >= _MIN_LOOP_BITS)
     records = set(itertools.accumulate((runs[length] for length in lengths), max))
@@ -68,7 +73,10 @@ def is_in_loop(runs: Mapping[int, int]) -> bool | None:
 
 
 def count_in_loop(findings: Sequence[Finding]) -> dict[str, int]:
-    """For each fingerprint, how many of its sites are in the loop, if that is known of all."""
+    """Counts, for each fingerprint, its sites that are in the loop over the exponent.
+
+    A fingerprint is left out if that is unknown for any of its sites.
+    """
     looping = {position(found): fingerprint(found) for found in findings if found.in_loop}
     counts = Counter(looping.values())
     unknown = {fingerprint(found) for found in findings if found.in_loop is None}
@@ -76,7 +84,11 @@ def count_in_loop(findings: Sequence[Finding]) -> dict[str, int]:
 
 
 def fingerprint(finding: Reached) -> str:
-    """Stays when lines move. Sites with the same text and callers share it, and are counted."""
+    """Returns a hash of the function names and source texts of a site and its callers.
+
+    It stays the same when lines move. Sites with the same text and callers share a fingerprint, so
+    a comparison of two runs has to count them.
+    """
     frames = [finding, *callers(finding)]
     texts = ["" if is_ctexps(frame) else bare(frame.source) for frame in frames]
     names = [without_offset(frame.function) for frame in frames]
@@ -109,7 +121,10 @@ def _step(line: _Line) -> Step:
 
 
 def outline(finding: Reached) -> list[Step]:
-    """The code of a site and of its callers. It reads the sources, so only a run can ask for it."""
+    """Returns the code of a site and of each of its callers, innermost first.
+
+    It reads the source files, so it works only during a run, and not on stored results.
+    """
     return list(map(_step, _lines(finding)))
 
 
@@ -126,7 +141,11 @@ def _joined(steps: Sequence[Step]) -> Step:
 
 
 def outlines(findings: Iterable[Reached]) -> Outlines:
-    """Sites that share a fingerprint may go on differently in their next lines."""
+    """Returns one outline for each fingerprint whose source is known.
+
+    Sites that share a fingerprint have the same line, but their statements may continue differently
+    on the next lines. Their outlines are then joined.
+    """
     routes: defaultdict[str, set[tuple[_Line, ...]]] = defaultdict(set)
     for found in findings:
         if any(line.file for line in _lines(found)):
@@ -148,7 +167,7 @@ def _is_same_code(old: Sequence[Step], new: Sequence[Step]) -> bool:
 
 
 class Edits:
-    """Follows sites from one run to another, through the edits that leave them what they were."""
+    """Recognises a site of an earlier run after harmless edits, such as a renamed variable."""
 
     def __init__(self, old: Outlines | None, new: Outlines | None) -> None:
         self._old, self._new = old or {}, new or {}
@@ -157,7 +176,9 @@ class Edits:
             self._by_functions[tuple(step.function for step in steps)].append(site)
 
     def earlier(self, site: str) -> Iterator[str]:
-        """The fingerprints that a new site may have had, its own first."""
+        """Yields the fingerprints that a site of the new run may have had in the old, its own
+        first.
+        """
         then, now = self._old.get(site), self._new.get(site)
         if not (then and now) or _is_same_code(then, now):
             yield site
@@ -167,12 +188,18 @@ class Edits:
 
 
 def covering_kinds(kind: Kind) -> Sequence[Kind]:
-    """An address that moves less far is no worse."""
+    """Returns the kinds that are at least as bad as this one, ending with the kind itself.
+
+    For example, `line` gives `page` and `line`. A kind that is no address gives only itself.
+    """
     return ADDRESS_KINDS[: ADDRESS_KINDS.index(kind) + 1] if kind in ADDRESS_KINDS else [kind]
 
 
 def census(findings: Iterable[Finding]) -> Sites:
-    """Every site once. One with several kinds of address counts under the coarsest."""
+    """Returns the fingerprint of every site, by function and kind.
+
+    A site with several kinds of address is counted once, under the coarsest.
+    """
     present = {(found.kind, position(found)): found for found in findings}
     sites: Sites = {}
     for (kind, where), found in present.items():
@@ -183,7 +210,7 @@ def census(findings: Iterable[Finding]) -> Sites:
 
 
 def record_sites(cell: Cell, findings: Sequence[Finding]) -> None:
-    """Gives the cell all that the gate needs of its sites, whether it lists them or not."""
+    """Stores in the cell what the gate needs of every site, including those it does not list."""
     cell.sites = census(findings)
     cell.sites_in_loop = count_in_loop(findings) or None
     cell.outlines = outlines(findings) or None

@@ -1,4 +1,4 @@
-"""From an address in a running driver to its instruction, and from a frame to its source line."""
+"""Turns the addresses of a running process into instructions, source lines and findings."""
 
 import functools
 import os
@@ -32,7 +32,7 @@ _LANGUAGES_WITH_NAMESPACES = (".rs", ".go", ".cc", ".cpp", ".cxx", ".hpp", ".hh"
 class Place:
     """A position in a mapped file.
 
-    It remembers what it has looked up, since a hundred thousand chains of calls may share it.
+    It caches what it has looked up, since a hundred thousand chains of calls may share it.
     """
 
     path: Path
@@ -49,12 +49,15 @@ class Place:
         return Address(file=self.path.name, offset=self.offset)
 
     def label(self) -> str | None:
-        """The nearest symbol before it. Valgrind ignores those that assembly left unsized."""
+        """Returns the nearest symbol before this place.
+
+        This also finds symbols that assembly code left without a size, which Valgrind ignores.
+        """
         return symbols.symbol_before(elf.read(self.path), self.offset)
 
     @functools.cached_property
     def stack(self) -> list["StackEntry"]:
-        """The instruction's function, then those into which it was inlined."""
+        """The instruction's function, followed by the functions into which that was inlined."""
         lines = symbols.lines_at(elf.read(self.path), [self.offset])[self.offset]
         return [StackEntry(self, *line) for line in lines]
 
@@ -64,7 +67,7 @@ class Place:
         return symbols.functions_at(elf.read(self.path), self.offset)
 
     def instruction(self) -> Instruction:
-        """Both of its parts are empty if there is none."""
+        """Returns the instruction here. Its mnemonic and operands are empty if none decodes."""
         return self._instruction
 
     @functools.cached_property
@@ -75,7 +78,11 @@ class Place:
 
 
 def _may_be_code(mapped: MappedFile) -> bool:
-    """qemu-user gives its guest's addresses to the host unchanged, but only reads foreign code."""
+    """Says whether a mapping may hold code.
+
+    qemu-user maps a foreign program at the addresses that the program sees, but it only reads the
+    code. So a foreign ELF file counts even though its mapping is not executable.
+    """
     return "x" in mapped.permissions or elf.machine_of(mapped.path) not in (None, MACHINE)
 
 
@@ -84,7 +91,7 @@ class MemoryMap:
 
     def __init__(self, pid: int) -> None:
         self._code = list(filter(_may_be_code, mapped_files(pid)))
-        self.find = functools.cache(self._find)  # An address has one Place, which remembers.
+        self.find = functools.cache(self._find)  # Each Place caches its own look-ups.
 
     def _find(self, address: int) -> Place | None:
         for addresses, _, offset, path in self._code:
@@ -93,14 +100,14 @@ class MemoryMap:
         return None
 
     def libraries(self) -> list[Path]:
-        """The shared objects that the implementation brought in, itself included."""
+        """Returns the implementation's own shared object and the libraries that it loaded."""
         paths = {each.path for each in self._code}
         return sorted(path for path in paths if ".so" in path.suffixes and not is_runtime(path))
 
 
 @dataclass(frozen=True)
 class StackEntry:
-    """A frame as Valgrind names it. An inlined function has an entry of its own."""
+    """One frame of a call stack. An inlined function has an entry of its own."""
 
     place: Place | None
     function: str | None
@@ -145,7 +152,9 @@ def _lines_of(file: Path, _version: object) -> list[bytes]:
 
 
 def look_up(places: Iterable[Place | None]) -> None:
-    """Makes `Place.stack` quick for all of these."""
+    """Looks up the source lines of many places at once, which makes `Place.stack` quick for
+    them.
+    """
     offsets: defaultdict[Path, list[int]] = defaultdict(list)
     for place in places:
         if place and "stack" not in vars(place):
@@ -155,7 +164,9 @@ def look_up(places: Iterable[Place | None]) -> None:
 
 
 def without_intrinsics(stack: list[StackEntry]) -> list[StackEntry]:
-    """An intrinsic is a function in a header of the compiler's, and never the place to look."""
+    """Drops the frames of intrinsics, which lie in the compiler's headers and do not help a
+    user.
+    """
     return [entry for entry in stack if not entry.is_intrinsic] or stack
 
 
@@ -170,20 +181,27 @@ def _outside_libc(stack: Sequence[StackEntry], driver: Path | None) -> list[Stac
 
 
 def blamed_entry(stack: Sequence[StackEntry], driver: Path | None) -> StackEntry:
-    """The innermost frame outside the runtime: a leaky `memcmp` is its caller's fault."""
+    """Returns the frame that a finding names: the innermost one in the user's own code.
+
+    For example, a leak inside `memcmp` is blamed on its caller. Failing that, it is the innermost
+    frame outside the runtime and the driver, or else the innermost of all.
+    """
     outside = _outside_libc(stack, driver)
     own = (entry for entry in outside if not is_toolchains(entry.frame()))
     return next(own, outside[0] if outside else stack[0])
 
 
 def _is_misnamed(entry: StackEntry) -> bool:
-    """Valgrind leaves the namespace off an inlined function, and knows none under -flto."""
+    """Says whether Valgrind's name for this frame may differ from that of the binutils.
+
+    Valgrind leaves the namespace off an inlined function, and may have no name for one under -flto.
+    """
     other_language = entry.file is not None and entry.file.suffix in _LANGUAGES_WITH_NAMESPACES
     return other_language or bool(entry.function and _NOT_A_C_NAME.search(entry.function))
 
 
 def _named(stack: Sequence[StackEntry]) -> list[StackEntry]:
-    """Names as the binutils give them, so that they are the same under every engine."""
+    """Returns the stack with the binutils' names, so that every engine names a site alike."""
     places = {entry.place for entry in stack if _is_misnamed(entry)} - {None}
     look_up(places)
     named: list[StackEntry] = []
@@ -193,9 +211,10 @@ def _named(stack: Sequence[StackEntry]) -> list[StackEntry]:
 
 
 def _released_name(stack: Sequence[StackEntry], driver: Path) -> str | None:
-    """What the first release called a site, which its accept entries and baselines still say.
+    """Returns the name that ctexp's first release gave a site.
 
-    It examined no Go, where the part before a dot would stand for a whole package.
+    Accept entries and baselines from that release still use it. Go gets no such name: that release
+    examined no Go, and the part before a dot would stand for a whole package.
     """
     if any(entry.file and entry.file.suffix == ".go" for entry in stack):
         return None
@@ -213,7 +232,7 @@ def reached_at(stack: Sequence[StackEntry], driver: Path | None = None) -> Reach
 
 
 def finding_in(kind: Kind, stack: Sequence[StackEntry], driver: Path | None = None) -> Finding:
-    """For a stack that has the binutils' names."""
+    """Makes a finding from a stack whose functions already have the binutils' names."""
     blamed = blamed_entry(stack, driver)
     if blamed is not stack[0]:
         detail = f"in {stack[0].frame().function}"
@@ -228,7 +247,7 @@ def finding_in(kind: Kind, stack: Sequence[StackEntry], driver: Path | None = No
 
 
 def finding_at(kind: Kind, stack: Sequence[StackEntry], driver: Path) -> Finding:
-    """For a stack that may have Valgrind's names."""
+    """Makes a finding from a stack whose functions may have Valgrind's names."""
     alias, found = _released_name(stack, driver), finding_in(kind, _named(stack), driver)
     found.alias = None if alias == found.function else alias
     return found

@@ -1,7 +1,7 @@
-"""What a line of source says, in a form that outlasts a formatter and the renaming of variables.
+"""Reads the statements on a line of source, in a form that survives reformatting and renaming.
 
-This is no parser. Where it fails to see a declaration or the end of a statement, a harmless edit
-is taken for a change, which is the safe mistake.
+This is not a full parser. Where it misses a declaration or the end of a statement, a harmless edit
+is taken for a change. That is the safe mistake.
 """
 
 import functools
@@ -22,7 +22,8 @@ _MAX_TOKENS = 300  # of the statements on one line
 _LOOPS = {"for", "while", "do"}
 _LOOPS_BY_SUFFIX = {".rs": {"for", "while", "loop"}, ".go": {"for"}}
 _KEYWORDS = {"if", "else", "switch", "case", "match", "return", "goto", "sizeof", "throw", "delete"}
-_KEYWORDS |= {*_LOOPS, "extern", "use", "using", "defer", "go"}  # None starts a local variable.
+# None of them starts a declaration.
+_KEYWORDS |= {*_LOOPS, "extern", "use", "using", "defer", "go"}
 _MEMBER_OF = (".", "->", "::")
 _BRACKETED = re.compile(r"[(\[][^()\[\]]*[)\]]")
 # These match tokens with a space between each two, in which `@` stands for anything in brackets.
@@ -33,8 +34,8 @@ _FURTHER_NAME = re.compile(r", (?:\* )*(\w+) (?=[=@,;]|:=|$)")
 
 class Code(NamedTuple):
     text: str
-    shape: str  # the same if nothing in its function has changed but layout and variables' names
-    loops: int  # how many are around it in its function
+    shape: str  # a hash that survives changes to its function's layout and variable names
+    loops: int  # how many loops enclose it in its function
 
 
 @dataclass
@@ -48,6 +49,7 @@ class _Function:
         return {name: f"${number}" for number, name in enumerate(dict.fromkeys(names))}
 
     def _anonymous(self, tokens: Sequence[Token]) -> list[str]:
+        """Returns the tokens' texts, with each local variable replaced by a number such as `$0`."""
         texts = [token.text for token in tokens]
         return [
             text if before in _MEMBER_OF else self._numbers.get(text, text)
@@ -73,7 +75,10 @@ def _hash(value: object) -> str:
 
 
 def _parameters(head: Sequence[Token]) -> Iterator[str]:
-    """With the names of their types, which no rule tells from them in every language."""
+    """Yields the names of a function's parameters.
+
+    It yields the names of their types too, since no rule tells the two apart in every language.
+    """
     depth = 0
     for token in head:
         depth += NESTING.get(token.text, 0)
@@ -82,6 +87,7 @@ def _parameters(head: Sequence[Token]) -> Iterator[str]:
 
 
 def _declared(statement: Sequence[Token]) -> list[str]:
+    """Returns the names of the local variables that a statement declares."""
     text = "".join(f"{token.text} " for token in statement[:_MAX_TOKENS]).removeprefix("for ( ")
     while (shorter := _BRACKETED.sub("@", text)) != text:
         text = shorter
@@ -94,10 +100,10 @@ def _declared(statement: Sequence[Token]) -> list[str]:
 
 @functools.lru_cache(maxsize=64)
 def _by_line(file: Path, _version: object) -> dict[int, list[_Statement]]:
-    """The statements that reach into each line."""
+    """Maps each line number to the statements that lie on that line, wholly or in part."""
     source = file.read_bytes().decode("utf-8-sig", errors="replace")
     lines: defaultdict[int, list[_Statement]] = defaultdict(list)
-    blocks: list[tuple[_Function | None, int]] = []  # the open ones, each with its loops
+    blocks: list[tuple[_Function | None, int]] = []  # the open blocks, with their depth in loops
     loop_words = _LOOPS_BY_SUFFIX.get(file.suffix, _LOOPS)
     for tokens, end in split(tokenise(source), is_go=file.suffix == ".go"):
         function, loops = blocks[-1] if blocks else (None, 0)
@@ -118,7 +124,7 @@ def _by_line(file: Path, _version: object) -> dict[int, list[_Statement]]:
 
 
 def _calls(tokens: Sequence[Token]) -> Iterator[tuple[str, Sequence[Token]]]:
-    """The outermost calls, each with its function's name, which is empty for a method."""
+    """Yields the name and the tokens of each outermost call. The name is empty for a method."""
     start = 0
     while start + 1 < len(tokens):
         name, end = tokens[start].text, start + 1
@@ -133,7 +139,10 @@ def _calls(tokens: Sequence[Token]) -> Iterator[tuple[str, Sequence[Token]]]:
 
 
 def code_at(file: Path, line: int, callee: str) -> Code | None:
-    """The whole statements on a line, or just the call of `callee` if there is no other call."""
+    """Returns the whole statements on a line, or None if they cannot be read.
+
+    If their only call is of `callee`, the text is just that call.
+    """
     if file.suffix in _ASSEMBLY or not file.is_file() or file.stat().st_size > _MAX_FILE_BYTES:
         return None
     statements = _by_line(file, stamp(file)).get(line)

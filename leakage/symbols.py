@@ -1,4 +1,4 @@
-"""Names and source lines for the addresses of a shared object."""
+"""Looks up the function names and source lines for the addresses of an ELF file."""
 
 import bisect
 import functools
@@ -24,7 +24,7 @@ _OLD_ALIASES = ("bcmp", "cfree", "index", "rindex")  # of memcmp, free, strchr a
 
 
 def _demangled(names: Sequence[str]) -> list[str]:
-    """Without parameters, so that an accept entry names `ns::f` as a person would."""
+    """Demangles names without their parameters, so that an accept entry can say just `ns::f`."""
     mangled = sorted({name for name in names if name.startswith(("_Z", "_R"))})
     command = [host.require_tool("c++filt"), "--no-params", "--no-verbose", *mangled]
     answers = processes.run(command).text.splitlines() if mangled else []
@@ -34,7 +34,7 @@ def _demangled(names: Sequence[str]) -> list[str]:
 
 @functools.lru_cache(maxsize=64)
 def _labels(file: Elf) -> list[Symbol]:
-    """Is empty for a stripped file, whose exported names alone would mislead."""
+    """Returns the symbols of code. A stripped file has none, as its exports alone would mislead."""
     return [s for s in file.symbols if s.is_code and s.kind != IFUNC and s.name[0] not in ".$"]
 
 
@@ -51,7 +51,10 @@ def symbol_before(file: Elf, offset: int) -> str | None:
 
 @functools.lru_cache(maxsize=64)
 def _functions(file: Elf) -> list[Symbol]:
-    """Those with a size, by address. A distribution keeps most in a file of their own."""
+    """Returns the functions that have a size, sorted by address.
+
+    It also reads the separate debug file, in which a distribution keeps most of them.
+    """
     apart = file.debug_file()
     known = {*file.symbols, *file.dynamic_symbols, *(elf.read(apart).symbols if apart else ())}
     return sorted(s for s in known if s.is_code and s.size and s.kind in (FUNCTION, IFUNC))
@@ -62,7 +65,7 @@ def _obscurity(name: str) -> tuple[bool, bool, bool, int, str]:
 
 
 def functions_at(file: Elf, offset: int) -> list[str]:
-    """The mangled names of the function that holds an offset, the plainest first."""
+    """Returns the mangled names of the function that holds an offset, the plainest first."""
     functions, address = _functions(file), file.address_at(offset)
     end = bisect.bisect_right(functions, address, key=lambda each: each.address)
     nearest = functions[end - 1].address if end else 0
@@ -72,7 +75,10 @@ def functions_at(file: Elf, offset: int) -> list[str]:
 
 
 def _has_symbol(file: Elf, offset: int) -> bool:
-    """In a stripped file addr2line names the last export, however long ago that function ended."""
+    """Says whether a symbol really covers the offset, so that addr2line's name can be trusted.
+
+    In a stripped file, addr2line names the preceding export even if that function has long ended.
+    """
     return bool(symbol_before(file, offset) or functions_at(file, offset))
 
 
@@ -89,8 +95,9 @@ def _known(_file: Elf) -> dict[int, list[SourceLine]]:
 
 
 def _ask(file: Elf, offsets: Iterable[int]) -> list[list[str]]:
-    """For each, addr2line's pairs of a function and a position."""
-    # Asked for the first time, it gives a function that Go inlined its caller's name.
+    """Returns addr2line's lines for each offset, which alternate between function and position."""
+    # Each address is asked twice, and the second answer is used. The first time, addr2line gives a
+    # function that Go inlined the name of its caller.
     addresses = (hex(file.address_at(offset)) for offset in offsets for _ in range(2))
     command = [host.binutil("addr2line", file.machine), "-afie", str(file.path), *addresses]
     blocks = re.split(r"^0x[0-9a-f]{16}\n", processes.run(command).text, flags=re.M)[2::2]
@@ -98,7 +105,10 @@ def _ask(file: Elf, offsets: Iterable[int]) -> list[list[str]]:
 
 
 def _borrow_missing_lines(file: Elf, texts: dict[int, list[str]]) -> None:
-    """Rust's branches often have no line. The comparison just before has, in the same frame."""
+    """Gives a Rust instruction without a line that of the code just before it in the same frame.
+
+    Rust's branches often have no line, but the comparison before them has one.
+    """
     lost = [offset for offset, text in texts.items() if text[1].endswith(_NO_RUST_LINE)]
     pairs = [(offset, offset - back) for offset in lost for back in range(1, _LOOK_BACK_BYTES)]
     answers = _ask(file, (before for _, before in pairs)) if pairs else []
@@ -109,9 +119,9 @@ def _borrow_missing_lines(file: Elf, texts: dict[int, list[str]]) -> None:
 
 
 def lines_at(file: Elf, offsets: Iterable[int]) -> dict[int, list[SourceLine]]:
-    """For each offset in the file its function, then those into which it was inlined.
+    """Maps each offset to its function, followed by the functions into which that was inlined.
 
-    Ask for many at once: addr2line takes long to start on a large file.
+    Ask for many offsets at once, because addr2line takes long to start on a large file.
     """
     known = _known(file)
     if wanted := sorted({offset for offset in offsets if offset not in known}):

@@ -23,7 +23,7 @@ class Token(NamedTuple):
 
 
 def tokenise(source: str) -> Iterator[Token]:
-    """Leaves out comments and the preprocessor's lines."""
+    """Yields the tokens of a source, without its comments and preprocessor lines."""
     line, is_after_space = 1, False
     for match in _TOKEN.finditer(source):
         if not match["ignored"]:
@@ -32,7 +32,7 @@ def tokenise(source: str) -> Iterator[Token]:
 
 
 def as_text(tokens: Iterable[Token]) -> str:
-    """On one line."""
+    """Joins tokens into one line, with a single space wherever the source had a gap."""
     return "".join(" " * token.is_after_space + token.text for token in tokens).strip()
 
 
@@ -65,7 +65,11 @@ def _statements(code: str) -> list[tuple[str, ...]]:
 
 
 def _count(part: tuple[str, ...], statements: Sequence[tuple[str, ...]]) -> int:
-    """A part may be followed by more only if it ends in a bracket, as a call does."""
+    """Counts how often the tokens of `part` occur in the statements.
+
+    A match must run to the end of its statement, unless it ends in `)` as a call does. It must not
+    start at a member's name, so `f(x)` is not found in `a.f(x)`.
+    """
     return sum(
         whole[start : start + len(part)] == part
         and (part[-1] == ")" or start + len(part) == len(whole))
@@ -76,7 +80,9 @@ def _count(part: tuple[str, ...], statements: Sequence[tuple[str, ...]]) -> int:
 
 
 def is_part_of(code: str, whole: str) -> bool:
-    """Says whether all statements of `code` stand in `whole`, as after a line was split."""
+    """Says whether every statement of `code` occurs in `whole`, as it does after a line was
+    split.
+    """
     parts = Counter(_statements(code))
     if not parts:
         return code == whole

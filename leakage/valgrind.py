@@ -1,4 +1,4 @@
-"""What the engines that run under Valgrind share."""
+"""Finds and starts Valgrind, and builds the drivers of the engines that run under it."""
 
 import contextlib
 import shlex
@@ -34,10 +34,12 @@ VALGRIND = host.Tool("valgrind", foreign_version=_foreign_version)
 
 
 def command(tool: str, machine: Architecture = MACHINE, folder: Path | None = None) -> list[str]:
-    """A user's .valgrindrc or VALGRIND_OPTS could suppress findings, so both are ignored.
+    """Returns the command that starts one of Valgrind's tools.
 
-    Valgrind's launcher would leave qemu-user when it executes the tool, so a foreign tool is
-    started directly: from `folder`, or from among Valgrind's own.
+    It ignores the user's .valgrindrc and VALGRIND_OPTS, which could suppress findings. A tool for a
+    foreign architecture is started directly, because Valgrind's launcher would escape from
+    qemu-user when it executes the tool. That tool is taken from `folder`, or else from among
+    Valgrind's own.
     """
     if cross.is_foreign(machine):
         program = str((folder or tools_folder(machine)) / f"{tool}-{machine.valgrind.platform}")
@@ -57,21 +59,26 @@ def command(tool: str, machine: Architecture = MACHINE, folder: Path | None = No
 
 
 def environment(machine: Architecture, folder: Path) -> dict[str, str]:
-    """Makes Valgrind look for its tool in `folder`, whose path may hold no space."""
+    """Returns the variables that make Valgrind look for its tool in `folder`.
+
+    The folder's path must not contain a space.
+    """
     launcher = {"VALGRIND_LAUNCHER": str(prefix(machine) / "bin" / "valgrind")}
     return {"VALGRIND_LIB": str(folder), **(launcher if cross.is_foreign(machine) else {})}
 
 
 def prefix(machine: Architecture = MACHINE) -> Path:
-    """Where the Valgrind on PATH is installed, or the foreign one. Another one may be in the
-    system's folders."""
+    """Returns the folder in which the Valgrind for that architecture is installed.
+
+    For the host, that is the one on PATH, even if the system's folders hold another.
+    """
     if cross.is_foreign(machine):
         return cross.root(machine) / "usr"
     return Path(VALGRIND.require()).resolve().parents[1]
 
 
 def pkg_config(option: str, machine: Architecture) -> list[str]:
-    """Asks about the Valgrind in `prefix`, before any other that pkg-config knows."""
+    """Runs pkg-config for the Valgrind in `prefix`, or else for any that pkg-config knows."""
     own = prefix(machine).glob("lib*/pkgconfig/valgrind.pc")
     command = [host.require_tool("pkg-config"), option, str(next(own, "valgrind"))]
     if cross.is_foreign(machine):
@@ -82,7 +89,7 @@ def pkg_config(option: str, machine: Architecture) -> list[str]:
 
 
 def tools_folder(machine: Architecture) -> Path:
-    """Has Valgrind's own tools, and the libraries that they preload."""
+    """Returns the folder with Valgrind's own tools and the libraries that they preload."""
     preload = f"vgpreload_core-{machine.valgrind.platform}.so"
     for pattern in ("libexec", "lib*", "lib/*"):
         for found in prefix(machine).glob(f"{pattern}/valgrind/{preload}"):
@@ -98,13 +105,14 @@ def version(machine: Architecture = MACHINE) -> str:
 
 @contextlib.contextmanager
 def building(what: str, machine: Architecture) -> Iterator[None]:
-    """Our own code failing to build is no fault of the implementation's."""
+    """Turns a failed build of ctexp's own code into Unavailable, so no implementation is blamed."""
     try:
         yield
     except toolchain.BuildFailed as failure:
         if failure.missing_header:
             raise Unavailable(
-                f"Valgrind's {failure.missing_header} is missing: install its -dev package."
+                f"Valgrind's {failure.missing_header} is missing. Install Valgrind's development"
+                " files, which some distributions put in a -dev package."
             ) from None
         lines = str(failure).splitlines()
         errors = [line for line in lines if "error" in line or "undefined" in line] or lines
@@ -125,7 +133,10 @@ def driver(*sources: Path, machine: Architecture) -> Path:
 
 
 def openssl_environment(machine: Architecture = MACHINE) -> dict[str, str]:
-    """Tells OpenSSL the features that Valgrind's CPUID hides, so that it takes its native path."""
+    """Returns variables that make OpenSSL take its native path under Valgrind.
+
+    They tell it the features that Valgrind's CPUID hides.
+    """
     return machine.valgrind.native_environment(host.cpu_features())
 
 
@@ -140,7 +151,10 @@ def read_frame(frame: ElementTree.Element, memory: MemoryMap) -> StackEntry:
 
 
 def explain_death(failure: Misbehaved) -> Exception:
-    """The code passed `check` natively, so an illegal instruction is Valgrind's shortcoming."""
+    """Returns the exception to raise for a driver that died under Valgrind.
+
+    The code has passed `check` natively, so an illegal instruction is one that Valgrind lacks.
+    """
     if failure.signal == signal.SIGILL:
         return Unavailable(
             f"Valgrind cannot run one of its instructions, such as {MACHINE.valgrind.lacks}."
@@ -157,7 +171,10 @@ def from_outermost_stand_in(stack: list[StackEntry], driver: Path) -> list[Stack
 def under_valgrind(
     engine: Callable[[Question, Build], Answer],
 ) -> Callable[[Question, Build], Answer]:
-    """Gives the engine a build that Valgrind can run, and says so if that is another one."""
+    """Wraps an engine so that it gets a build that Valgrind can run.
+
+    If that is not the native build, the cell says so.
+    """
 
     def examine(question: Question, native: Build) -> Answer:
         if not native.machine.valgrind.runs_go and go_symbols.has_glue(native.path):

@@ -344,9 +344,9 @@ def test_what_is_only_for_evaluations_is_refused(steps):
     ("content", "why"),
     [
         (lambda _: b"#!/bin/sh\n", "is a script"),
-        (lambda _: b"", "is no ELF program"),
+        (lambda _: b"", "is not an ELF program"),
         (lambda elf: elf[:4] + b"\1" + elf[5:], "is a 32-bit program"),
-        (lambda elf: elf[:18] + b"\xf3" + elf[19:], "is no ELF program for x86-64 or AArch64"),
+        (lambda elf: elf[:18] + b"\xf3" + elf[19:], "is not an ELF program for x86-64 or AArch64"),
         (lambda elf: elf[:16] + b"\1" + elf[17:], "is a library or an object file"),
         (lambda elf: elf[:30], "is cut short"),
         (lambda elf: elf[:5000], "is cut short"),

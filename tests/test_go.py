@@ -169,7 +169,7 @@ def test_the_starter_passes_and_its_folder_stays_clean(ctexp, tmp_path):
 def test_the_runtime_makes_no_noise_and_the_cell_says_what_was_left_out(planted, engine):
     cell = cell_of(planted, engine)
     assert cell.verdict == "pass"
-    assert ["the scheduler, the collector" in note for note in cell.notes].count(True) == 1
+    assert ["the garbage collector" in note for note in cell.notes].count(True) == 1
 
 
 def test_the_prover_computes_the_right_power(planted):

@@ -1,4 +1,7 @@
-"""Builds and runs the native half, in which the program runs. native/main.cpp is its other end."""
+"""Builds and starts the auditor, the C++ program in native/, and exchanges messages with it.
+
+The audited program runs inside the auditor. native/main.cpp reads the requests that are sent here.
+"""
 
 import contextlib
 import io
@@ -21,7 +24,7 @@ from ctexp.leakage.audit.cpus import Cpu
 Message = dict[str, Any]
 
 NATIVE = Path(__file__).resolve().parent / "native"
-MEMORY_BYTES = 4 << 30  # of the abstract machine
+MEMORY_BYTES = 4 << 30  # the most that the abstract machine may use
 
 _PROVER = NATIVE.parents[1] / "prove" / "native"
 _UNBOUNDED = 1 << 62
@@ -30,7 +33,7 @@ _UNBOUNDED = 1 << 62
 @dataclass(frozen=True)
 class Launch:
     path: Path
-    arguments: Sequence[str]  # The first is its name.
+    arguments: Sequence[str]  # The first is the program's name.
     environment: Mapping[str, str]
     cpu: Cpu
     secret_random: bool
@@ -38,13 +41,13 @@ class Launch:
 
 
 def calls_at(site: Message, message: Message) -> list[Message]:
-    """The secret arguments of system calls at one of the message's sites."""
+    """Returns the secret arguments of the system calls at one of the message's sites."""
     calls = message["system_calls"] if site["kind"] == "system-call" else ()
     return [call for call in calls if call["stack"] == site["stack"]]
 
 
 def only_aborts(site: Message, answer: Message) -> bool:
-    """Says whether it is a branch with an arm that does."""
+    """Says whether the site is a branch with an arm that only aborts, as an assertion has."""
     return site["kind"] == "branch" and site["stack"][0] in answer["assertions"]
 
 
@@ -61,9 +64,10 @@ def _link(machine: Architecture) -> Path:
 
 
 def built(machine: Architecture = MACHINE) -> Path:
-    """Is made anew only if its own sources or its libraries change.
+    """Returns the path of the auditor for an architecture, and builds it if need be.
 
-    To ask the compiler about all its headers would take longer than most audits.
+    It is rebuilt only if its own sources or its libraries change. System headers are not checked,
+    because asking the compiler for them would take longer than most audits.
     """
     sources = sorted(file for folder in (NATIVE, _PROVER) for file in folder.rglob("*.*"))
 
@@ -76,7 +80,7 @@ def built(machine: Architecture = MACHINE) -> Path:
 
 
 def _roots(machine: Architecture) -> Iterator[Path]:
-    """The folders that may hold a foreign program's libraries. This downloads nothing."""
+    """Yields the folders that may hold a foreign program's libraries. It downloads nothing."""
     if machine is not MACHINE:
         if sysroot.is_installed(machine):
             yield sysroot.location(machine)
@@ -100,21 +104,25 @@ def _request(launch: Launch) -> Iterator[str]:
 
 
 def _inherited() -> Iterator[int]:
-    """The descriptors beyond the standard streams that a shell would hand on."""
+    """Yields the open descriptors that a shell would pass on, apart from the standard streams."""
     for descriptor in map(int, os.listdir("/proc/self/fd")):  # noqa: PTH208
-        with contextlib.suppress(OSError):  # One was the listing's own.
+        with contextlib.suppress(OSError):  # listdir's own descriptor is closed by now.
             if descriptor > 2 and os.get_inheritable(descriptor):
                 yield descriptor
 
 
 def _messages(channel: socket.socket, auditor: processes.Program) -> Iterator[Message]:
-    """It sends nothing more until a question is answered, so a message ends where its data does."""
+    """Yields the auditor's messages until it closes the socket.
+
+    The auditor sends nothing more until its question is answered, so a buffer that ends in a
+    newline holds exactly one message.
+    """
     received = bytearray()
     while True:
         try:
             data = channel.recv(1 << 20)
         except TimeoutError:
-            auditor.status()  # which lets a pool stop this thread
+            auditor.status()  # This call lets a pool of workers stop this thread.
             continue
         if not data:
             return
@@ -138,7 +146,10 @@ def _ask(
     files: Sequence[int] = (),
     count_errors: Callable[[Message], int] = len,
 ) -> Message:
-    """`more` are further lines of the request, and `files` further descriptors to hand on."""
+    """Starts the auditor, answers its questions, and returns its last message.
+
+    `more` holds further lines for the request, and `files` further descriptors to pass on.
+    """
     path = built(launch.cpu.machine)
     ours, theirs = socket.socketpair()
     with ours, contextlib.ExitStack() as stack:
@@ -167,9 +178,11 @@ def _ask(
 
 
 def run(launch: Launch, count_errors: Callable[[Message], int]) -> Message:
-    """Returns the last message. `count_errors` answers VALGRIND_COUNT_ERRORS from the sites so far.
+    """Audits the program, and returns the auditor's last message.
 
-    Raises InputError if the program cannot be loaded, and Misbehaved if no answer comes.
+    When the program asks for VALGRIND_COUNT_ERRORS, `count_errors` gets the sites so far and
+    returns the answer. Raises InputError if the program cannot be loaded, and Misbehaved if the
+    auditor ends without an answer.
     """
     sys.stdout.flush()  # What a caller of the API has printed comes before the program's output.
     streams = [io.FileIO(number, mode, closefd=False) for number, mode in enumerate("rww")]
@@ -177,9 +190,10 @@ def run(launch: Launch, count_errors: Callable[[Message], int]) -> Message:
 
 
 def rerun(launch: Launch, answer: Message, sites: Sequence[str]) -> Message:
-    """Runs the program of an answer again with other secrets, and with none of the user's files.
+    """Runs an audited program again with other secrets, to confirm the sites of `answer`.
 
-    `sites` are the lines that name the sites to watch. It raises as `run` does.
+    The program's input is replayed, and it gets none of the user's open files. `sites` holds a line
+    of the request for each site to watch. It raises the same errors as `run`.
     """
     took = f"audit-took {answer['steps'] + answer['steps_reused']:x} {answer['microseconds']:x}"
     with Path(os.devnull).open("r+b") as nothing:

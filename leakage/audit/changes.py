@@ -1,4 +1,7 @@
-"""How the marks and declassifications of two audits differ. A proof rests on both."""
+"""Compares the marks and declassifications of two audits.
+
+A proof is weaker if the test marks less or declassifies more, so the gate fails for either.
+"""
 
 import shlex
 from collections import defaultdict
@@ -27,13 +30,16 @@ class _Total(NamedTuple):
 
 
 def _named(frame: Frame) -> str:
-    """A baseline has no line numbers."""
+    """Returns a frame's function and file, and its line if known. A baseline stores no lines."""
     line = f":{frame.line}" if frame.line else ""
     return frame.function + (f" ({frame.file}{line})" if frame.file else "")
 
 
 def _with_earlier_sites(old: Audit, new: Audit) -> Audit:
-    """A copy of `new`, in which a line that was split or wrapped has its fingerprint of `old`."""
+    """Returns a copy of `new` in which each edited line has the fingerprint that it had in `old`.
+
+    A line that was only split or wrapped thus does not count as new.
+    """
     edits, edited = Edits(old.outlines, new.outlines), new.model_copy(deep=True)
     for then, now in zip(old.annotations(), edited.annotations(), strict=True):
         known, sites = {each.site for each in then}, dict.fromkeys(each.site for each in now)
@@ -49,7 +55,7 @@ def _with_earlier_sites(old: Audit, new: Audit) -> Audit:
 
 
 def _totals(annotations: Sequence[Annotation]) -> dict[str, _Total]:
-    """Lines with the same text and callers share a fingerprint, and are added up."""
+    """Adds up the annotations by fingerprint, which lines with the same text and callers share."""
     groups: defaultdict[str, list[Annotation]] = defaultdict(list)
     for annotation in annotations:
         groups[annotation.site].append(annotation)
@@ -67,7 +73,7 @@ def _totals(annotations: Sequence[Annotation]) -> dict[str, _Total]:
 def _beyond(
     more: Sequence[Annotation], less: Sequence[Annotation]
 ) -> Iterator[tuple[_Total, _Total | None]]:
-    """Yields what `more` has and `less` lacks or has smaller, each with its partner in `less`."""
+    """Yields each total of `more` that is missing or smaller in `less`, with that of `less`."""
     others = _totals(less)
     for site, total in _totals(more).items():
         other = others.get(site)
@@ -119,7 +125,7 @@ def _strengthenings(old: Audit, new: Audit) -> Iterator[str]:
 
 
 def weakenings(then: Cell, now: Cell) -> Iterator[str]:
-    """How the later audit marks less, or declassifies more."""
+    """Yields a sentence for each way in which the later audit proves less than the earlier."""
     old, new = audit_of(then), audit_of(now)
     if old and new:
         yield from _weakenings(old, _with_earlier_sites(old, new))

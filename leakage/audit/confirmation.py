@@ -1,4 +1,7 @@
-"""Two secrets for each site, which native/confirm/ finds by running the program again."""
+"""Confirms an audit's sites, by finding two secrets that do different things at each.
+
+native/confirm/ does the search. This module sends it the sites, and puts its answer into words.
+"""
 
 from collections.abc import Iterator, Sequence
 from typing import NamedTuple
@@ -13,14 +16,16 @@ from ctexp.leakage.audit.stacks import Stacks, without_silence
 from ctexp.leakage.confirm import reasons
 from ctexp.leakage.prove.kinds import finding_kind
 
-OWN = "the program's own"  # stands for a secret that may be a real key, and so is never stored
+# A witness says this in place of the program's secret, which may be a real key and is never stored.
+OWN = "the program's own"
 
 # In the order of WatchedSite::Kind in rerun.h.
 _WATCHED = ("branch", "address", "div", "allocation", "mask", "system-call", "failed-check")
-_LOW_BITS = {"page": 12, "line": 6, "bank": 2, "byte": 0}  # of an address, that a kind ignores
+# How many low bits of an address each kind ignores.
+_LOW_BITS = {"page": 12, "line": 6, "bank": 2, "byte": 0}
 _DECLASSIFIED = (
-    "It differed only between secrets that also gave different declassified values before it. It"
-    " may show no more than those do."
+    "Runs differed here only if they had already declassified different values. So it may reveal"
+    " no more than those values do."
 )
 _INVALID = "No other secret reached it. Perhaps the program refuses them as invalid."
 _UNREPEATABLE = "The program could not be run again from a record of its input."
@@ -32,13 +37,16 @@ class Confirmation(NamedTuple):
 
 
 def _unit(site: Message) -> str | None:
-    """The kind of its finding, if it is an address."""
+    """Returns the kind of the site's finding if the site is an address, or else None."""
     kind, _ = finding_kind(site["kind"], site["aligned_kind"])
     return kind if site["kind"] in _LOW_BITS else None
 
 
 def _too_near(site: Message, outcome: Message) -> str | None:
-    """Two addresses in one cache line do not confirm that the secret decides the line."""
+    """Returns why two addresses are too close together to confirm the finding, or None.
+
+    For example, two addresses in one cache line do not confirm that the secret decides the line.
+    """
     if (unit := _unit(site)) is None:
         return None
     (a, last, _), (b, _, _) = (seen["values"] for seen in outcome["seen"])
@@ -63,7 +71,7 @@ def _target(address: int, stacks: Stacks) -> str:
 
 
 def _did(seen: Message, stacks: Stacks) -> str:
-    """The phrases are in the order of Sight::Form in sight.h."""
+    """Says what one run did at a site. The phrases are in the order of Sight::Form in sight.h."""
     value, other, high = seen["values"]
     passed = f"{value:#x}" if other <= 8 else f"{other:,} bytes with the checksum {value:016x}"
     phrases = (
@@ -120,7 +128,10 @@ def _reason(outcome: Message) -> str:
 def confirm(
     launch: Launch, answer: Message, leaks: Sequence[Message], stacks: Stacks
 ) -> Iterator[Confirmation]:
-    """Yields one for each of `leaks`, which are sites of `answer`. No failure gets out."""
+    """Yields a Confirmation for each of `leaks`, which are sites of `answer`.
+
+    If the search itself fails, the sites are left unconfirmed and nothing is raised.
+    """
     if not leaks:
         return
     try:

@@ -1,4 +1,4 @@
-"""The CPU that an audited program is told it runs on."""
+"""Chooses the CPU that an audited program is told it runs on."""
 
 from collections.abc import Callable, Iterable, Mapping
 from dataclasses import dataclass
@@ -30,7 +30,7 @@ _SHOWING = {
 @dataclass(frozen=True)
 class Cpu:
     machine: Architecture
-    target: str | None  # None is the host's
+    target: str | None  # None stands for the host's CPU.
 
     @property
     def title(self) -> str:
@@ -46,7 +46,7 @@ class Cpu:
 
     @property
     def variables(self) -> Mapping[str, str]:
-        """What has to be added to the program's environment."""
+        """The variables that the audit adds to the program's environment."""
         return self._showing.variables
 
     def request(self) -> list[str]:
@@ -60,7 +60,10 @@ class Cpu:
 
 
 def for_program(name: str, machine: Architecture, target: str | None) -> Cpu:
-    """A foreign program is shown its architecture's first target, unless another is named."""
+    """Returns the CPU to show a program, and refuses a --target of another architecture.
+
+    By default that is the host's CPU, or for a foreign program its architecture's first target.
+    """
     if machine is not MACHINE and not machine.emulated_cpus:
         raise Unavailable(f"A program for {machine.title} is audited only on such a host.")
     if target is None:

@@ -1,4 +1,4 @@
-"""Why an audit has no proof, and what to do about it."""
+"""Tells the user why an audit has no proof, and what to do about it."""
 
 import os
 import signal
@@ -15,7 +15,7 @@ from ctexp.leakage.audit.x86_64 import lazy_binding
 
 
 class Doubt(NamedTuple):
-    verdict: Verdict  # unless a leak was found
+    verdict: Verdict  # the cell's verdict, unless a leak was found
     text: str
     step: str
     hindrance: Hindrance | None = None
@@ -27,7 +27,8 @@ _SHORTER = "Audit fewer operations in one run."
 _LOADER_FAILED = 127
 _BIND_NOW = "LD_BIND_NOW"
 
-# What the program does, and the next step. The native half throws the causes as `Unfollowed`.
+# For each cause: what the program does, and the user's next step. The auditor throws most causes as
+# `Unfollowed`.
 _CAUSES = {
     "threads": (
         "starts a thread",
@@ -39,7 +40,7 @@ _CAUSES = {
     ),
     "signal": ("sends a signal or waits for one", "Leave the signals out of the test."),
     "shared-memory": (
-        "uses memory that can change behind the audit's back",
+        "uses memory that can change without the audit seeing it",
         "Map it with MAP_PRIVATE, or use read and write.",
     ),
     "mapped-file": (
@@ -52,7 +53,7 @@ _CAUSES = {
     ),
     "system-call": (
         "makes a system call that an audit does not follow",
-        "Keep that call out of the test, or ask for it in a report.",
+        "Keep that call out of the test. Please report it, so that ctexp can support it.",
     ),
     "client-call": (
         "asks Valgrind to run a function natively",
@@ -90,11 +91,12 @@ _CAUSES = {
     "step-budget": ("runs more instructions than an audit follows", _SHORTER),
     "path-budget": ("takes more paths than an audit follows", _SHORTER),
     "diverged": (
-        "computes other values than the audit expects",
+        "computes values that differ from those that the audit expects",
         "This is a bug in ctexp. Please report it.",
     ),
 }
-FAULTS = ("out-of-bounds", "misaligned")  # They come as sites, but depend on no secret.
+# The auditor reports these as sites, although they depend on no secret.
+FAULTS = ("out-of-bounds", "misaligned")
 
 _UNMARKED = Doubt(
     "inconclusive",
@@ -111,7 +113,8 @@ _UNUSED = Doubt(
 
 
 def unanswered(text: str) -> Doubt:
-    return Doubt("error", text, "If memory ran out, audit less in one run. If not, report this.")
+    step = "If memory ran out, audit fewer operations in one run. If not, please report this."
+    return Doubt("error", text, step)
 
 
 def _hindrance(cause: str, detail: str, addresses: list[int], stacks: Stacks) -> Hindrance:
@@ -141,7 +144,7 @@ def _crash(end: Message, stacks: Stacks) -> Doubt:
 def _failure(status: int) -> Doubt:
     step = "A test that fails may have skipped its work. Make it exit with 0."
     if status == _LOADER_FAILED:
-        step = "If the loader missed a library, name its folder in $LD_LIBRARY_PATH."
+        step = "If the loader could not find a library, add its folder to $LD_LIBRARY_PATH."
     return Doubt("error", f"The program exited with status {status}.", step)
 
 
@@ -158,7 +161,10 @@ def _lazy_binding(launch: Launch, answer: Message, stacks: Stacks) -> Doubt | No
 
 
 def doubt_of(launch: Launch, answer: Message, stacks: Stacks) -> Doubt | None:
-    """Is None only if the program used a secret, and was followed to a successful end."""
+    """Returns why the audit has no proof.
+
+    Returns None only if the program used a secret, and was followed until it exited with status 0.
+    """
     end = answer["end"]
     if "cause" in end:
         return _unfollowed(end["cause"], end, stacks)

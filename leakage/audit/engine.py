@@ -1,4 +1,4 @@
-"""Audits a program, and makes the cell."""
+"""Audits a program, and turns the auditor's answer into a cell."""
 
 from collections.abc import Sequence
 from pathlib import Path
@@ -23,10 +23,14 @@ from ctexp.leakage.prove.front_end import FRONT_ENDS
 NAME, SECRET = "audit", "secret"
 
 _PROVED = "no branch, address, division or system call depends on a secret"
+_NONE_SO_FAR = "No branch, address, division or system call depended on a secret before it stopped."
 
 
 def _annotations(tallies: Sequence[Message], stacks: Stacks) -> list[Annotation]:
-    """One for each line and chain of calls, however many instructions that line has become."""
+    """Returns one annotation for each line and chain of calls.
+
+    The auditor counts by instruction, and one line may have been compiled to several.
+    """
     merged: dict[object, Annotation] = {}
     for tally in tallies:
         reached = sites.reached_at(stacks.entries(tally["stack"]))
@@ -74,10 +78,10 @@ def _add_surroundings(build: BuildInfo, launch: Launch, files: set[Path]) -> Non
 
 
 def _reason(findings: Sequence[Finding], is_complete: bool) -> str:
-    """Residue has a sentence of its own."""
+    """Returns the cell's reason. It leaves out residue, which the reports describe separately."""
     findings = [found for found in findings if found.residue is None]
     if not (findings or is_complete):
-        return "No branch, address, division or system call depended on a secret before it stopped."
+        return _NONE_SO_FAR
     if not findings:
         return f"Proved: {_PROVED}."
     accepted = sum(found.accepted is not None for found in findings)
@@ -99,7 +103,11 @@ def _reason(findings: Sequence[Finding], is_complete: bool) -> str:
 
 
 def _conclude(cell: Cell, audit: Audit, doubt: endings.Doubt | None) -> None:
-    """A leak stands even if the run ended early. A suppressed one must not hide that it did."""
+    """Sets the cell's verdict and reason.
+
+    A leak stands even if the audit ended early. But if every finding is suppressed, the doubt
+    decides the verdict, so that an unfinished audit cannot pass.
+    """
     audit.complete = doubt is None
     cell.breaks_claim = any(found.breaks_claim for found in cell.findings)
     cell.verdict = "leak" if cell.findings else "pass"
@@ -118,11 +126,12 @@ def _conclude(cell: Cell, audit: Audit, doubt: endings.Doubt | None) -> None:
 def examine(
     launch: Launch, entries: Sequence[Suppression], again: str, generate: bool = False
 ) -> Cell:
-    """Runs the program with this process's standard streams and folder.
+    """Audits the program, which gets this process's standard streams and folder.
 
-    With `generate` it also writes the suppressions that `entries` lacks.
+    `again` is the command that repeats the audit. With `generate`, the cell also gets a suppression
+    for each site that `entries` does not cover.
     """
-    host.binutil("addr2line", launch.cpu.machine)  # Its absence should not show only at the end.
+    host.binutil("addr2line", launch.cpu.machine)  # Fail now if it is missing, not at the end.
     cpu, judge, build = launch.cpu, Judge(entries), _build(launch)
     audit = Audit(complete=False, cpu=cpu.title, secret_random=launch.secret_random)
     audit.arguments, audit.features = list(launch.arguments[1:]), sorted(cpu.features)
@@ -158,7 +167,7 @@ def examine(
 
 
 def self_test() -> str:
-    """Follows `true` to its end. Raises Unavailable if the auditor does not build, or fails."""
+    """Audits the program `true`. Raises Unavailable if the auditor does not build, or fails."""
     path = Path(host.require_tool("true", "coreutils")).resolve()
     audit = audit_of(examine(Launch(path, ["true"], {}, Cpu(MACHINE, None), False), [], ""))
     if audit and audit.exit_status != 0:

@@ -1,4 +1,4 @@
-"""The findings that the auditor's sites make, and which of them are suppressed."""
+"""Turns the auditor's sites into findings, and decides which of them are suppressed."""
 
 from collections.abc import Sequence
 from typing import NamedTuple
@@ -13,7 +13,7 @@ from ctexp.leakage.audit.stacks import Places, Stacks, is_silenced
 from ctexp.leakage.audit.suppressions import Suppression
 from ctexp.leakage.prove.kinds import finding_kind
 
-_CALL_NUMBER = 6  # as the index of an argument
+_CALL_NUMBER = 6  # The auditor reports a secret call number as the argument with this index.
 _SILENCED = "The program turned reports off here, with VALGRIND_DISABLE_ERROR_REPORTING."
 _REVEALED = Error(suppressions.REVEALED)
 _REVEALING = ("branch", "allocation", "mask")
@@ -62,24 +62,35 @@ def _finding(site: Message, verdict: _Verdict, answer: Message, stacks: Stacks) 
 
 
 def _reveals(site: Message, answer: Message) -> bool:
-    """After such a site the audit takes what it showed as public, and sees no residue of that."""
+    """Says whether, under --erasure, a site can copy a secret unseen, as `if (bit) copy = 1` does.
+
+    After such a site, the audit treats what the site revealed as public, and so finds no residue of
+    it.
+    """
     if "residue" not in answer or site["kind"] == "residue" or only_aborts(site, answer):
         return False
     return site["kind"] in _REVEALING or {"stack": site["stack"]} in answer["unknown_places"]
 
 
 class Judge:
+    """Applies the suppressions to the sites of one audit, and remembers which entries it used."""
+
     def __init__(self, entries: Sequence[Suppression]) -> None:
         self._entries = entries
         self._used: set[Suppression] = set()
         self._reasons: dict[object, str | None] = {}
 
     def unused(self, erasure: bool) -> list[Suppression]:
-        """One file may serve audits with and without `erasure`."""
+        """Returns the entries that matched no site.
+
+        Without `erasure` it leaves out the entries about residue, so that one file can serve audits
+        with and without --erasure.
+        """
         idle = () if erasure else (suppressions.RESIDUE, suppressions.REVEALED)
         return [it for it in self._entries if it not in self._used and it.kind not in idle]
 
     def _match(self, errors: Sequence[Error], places: Places) -> str | None:
+        """Returns the reason for accepting a site if an entry matches each of its errors."""
         candidates = [[each for each in self._entries if _covers(each, it)] for it in errors]
         if not all(candidates):
             return None
@@ -91,7 +102,11 @@ class Judge:
         return f"Suppressed by {' and '.join(dict.fromkeys(str(each[0]) for each in matching))}."
 
     def _acceptance(self, site: Message, message: Message, stacks: Stacks) -> str | None:
-        """To turn reports off accepts no residue, which outlives that part of the program."""
+        """Returns the reason for accepting a site, or None.
+
+        VALGRIND_DISABLE_ERROR_REPORTING accepts no residue, because residue is still there after
+        reports have been turned on again.
+        """
         if is_silenced(site["stack"]) and site["kind"] != "residue":
             return _SILENCED
         if not self._entries:
@@ -113,7 +128,9 @@ class Judge:
         return _Verdict(accepted)
 
     def missing_entries(self, answer: Message, stacks: Stacks) -> list[str]:
-        """Those that would suppress every site that is not suppressed yet."""
+        """Returns the text of the entries that would suppress all sites that are not yet
+        accepted.
+        """
         entries = []
         for site in (*_leaks(answer), *answer.get("residue", ())):
             places = stacks.places(site["stack"])
@@ -124,15 +141,16 @@ class Judge:
         return list(dict.fromkeys(entries))
 
     def count_errors(self, question: Message) -> int:
-        """As VALGRIND_COUNT_ERRORS does: each time that a site ran, unless it is suppressed."""
+        """Answers VALGRIND_COUNT_ERRORS, which counts each time that an unsuppressed site ran."""
         stacks, leaks = Stacks(question), _leaks(question)
         stacks.look_up(site["stack"] for site in leaks if self._entries)
         return sum(_times(site) for site in leaks if not self._acceptance(site, question, stacks))
 
     def findings(self, launch: Launch, answer: Message, stacks: Stacks) -> list[Finding]:
-        """A site is accepted only if all its instructions are, and confirmed if one of them is.
+        """Returns the findings, with the confirmed ones first and the accepted ones last.
 
-        The confirmed come first, and the accepted last. Only those that fail are run again.
+        A line may have several instructions. Its finding is accepted only if all of them are, and
+        is confirmed if any of them is. No confirmation is sought for an accepted site.
         """
         leaks = sorted(_leaks(answer), key=_times, reverse=True)
         found = [_finding(it, self._verdict(it, answer, stacks), answer, stacks) for it in leaks]

@@ -1,4 +1,8 @@
-"""How memcheck would report a site, so that a suppression covers no more here than there."""
+"""Works out the kind and the call stack with which memcheck would report a site.
+
+Suppressions are matched against those, so that an entry covers no more in an audit than it does
+under Valgrind.
+"""
 
 import re
 from collections.abc import Iterator, Sequence
@@ -21,8 +25,8 @@ class Error(NamedTuple):
 _INLINED = "UnknownInlinedFun"
 _STARTERS = ("__libc_start_call_main", "__libc_start_main", "_start")
 
-# Memcheck runs its own code for these. It calls a function by any name in its group, most often
-# by the first.
+# Memcheck replaces these functions with its own. In a report it may use any name of a function's
+# group, most often the first.
 _ALLOCATOR = ("malloc", "calloc", "realloc", "free cfree", "memalign aligned_alloc posix_memalign")
 _STRINGS = (
     "bcmp memcmp __memcmp_sse2 __memcmp_sse4_1 memcmpeq __memcmpeq",
@@ -55,7 +59,8 @@ _PARAMETERS = {
     "exit_group": "status",
     "getrandom": "buf count flags",
 }
-# How GCC spells in its debug information what the demangler calls otherwise.
+# These turn the demangler's spelling of a type or a number into that of GCC's debug information,
+# such as `unsigned long` into `long unsigned int`.
 _GCC_SPELLINGS = (
     (r"\b(unsigned )?(long long|long|short)\b(?! double)", r"\2 \1int"),
     (r"\b(\d+)u?l*\b", r"\1"),
@@ -63,7 +68,7 @@ _GCC_SPELLINGS = (
 
 
 def _replacement(place: Place | None) -> Sequence[str]:
-    """The names of memcheck's own function, if it would run one in place of this."""
+    """Returns the names of memcheck's replacement for this function, or none if it has none."""
     for name in place.symbols if place and is_in_runtime(place) else ():
         if _NEW_OR_DELETE.match(name):
             return [name]
@@ -77,7 +82,10 @@ def _is_allocator(place: Place | None) -> bool:
 
 
 def errors_of(site: Message, places: Places, calls: Sequence[Message]) -> list[Error]:
-    """Each has to be suppressed. `calls` are the secret arguments of system calls at this site."""
+    """Returns the errors that stand for a site. It is accepted only if each is suppressed.
+
+    `calls` are the secret arguments of the system calls at this site.
+    """
     place = places[0] if places else None
     match site["kind"]:
         case "div":
@@ -108,7 +116,10 @@ def _parameter(call: Message) -> Error:
 
 
 def _inlined_names(function: str | None) -> list[str]:
-    """Valgrind takes an inlined function's name from the source, without its namespace or class."""
+    """Returns the names that Valgrind may give an inlined function.
+
+    Valgrind takes the name from the source, without its namespace or class.
+    """
     name, depth = function or UNKNOWN, 0
     for token in re.finditer(r"\boperator\b|[<>]|::", function or ""):
         if token[0] == "operator" and depth == 0:
@@ -123,7 +134,10 @@ def _inlined_names(function: str | None) -> list[str]:
 
 
 def _rust_stem(function: str) -> str:
-    """Such as `fold` for `<I as Iterator>::fold::<u8>`. The binutils do not know all its types."""
+    """Returns the bare name of a Rust function, such as `fold` for `<I as Iterator>::fold::<u8>`.
+
+    The types are dropped because the binutils do not know all of them.
+    """
     name, count = function.replace("->", ""), 1
     while count:
         name, count = re.subn("<[^<>]*>", "", name)
@@ -154,7 +168,10 @@ def _is_below_main(place: Place | None) -> bool:
 
 
 def _visible(places: Places) -> Places:
-    """Memcheck sees nothing inside a function that it replaces, and one frame below `main`."""
+    """Returns the frames that memcheck would show.
+
+    It shows none inside a function that it replaces, and only one below `main`.
+    """
     last = next((at for at, place in enumerate(places) if _is_below_main(place)), len(places))
     first = max((at for at, place in enumerate(places[:last]) if _replacement(place)), default=0)
     return places[first : last + 1]
@@ -165,7 +182,11 @@ def _has_lines(place: Place | None) -> bool:
 
 
 def stack_of(places: Places) -> list[SeenFrame]:
-    """Valgrind holds a `src:` line against the nth address, though inlining adds frames."""
+    """Returns the call stack as memcheck's suppressions see it, innermost first.
+
+    Valgrind compares a `src:` pattern for the nth frame with the line of the nth address, even
+    though inlining adds frames. The last loop copies that quirk.
+    """
     places = _visible(places)
     sites.look_up(place for place in places if _has_lines(place))
     frames = [frame for place in places for frame in _frames_at(place)]

@@ -8,7 +8,7 @@ from pathlib import Path
 from ctexp.harness import elf
 from ctexp.harness.errors import InputError
 
-_NARROW = b"\x7fELF\x01"
+_NARROW = b"\x7fELF\x01"  # how a 32-bit ELF file starts
 
 
 def _locate(name: str, environment: Mapping[str, str]) -> Path:
@@ -35,12 +35,12 @@ def _refusal(path: Path) -> str | None:
     if start == _NARROW:
         return "is a 32-bit program. Build it for x86-64 or AArch64."
     if elf.machine_of(path) is None:
-        return "is no ELF program for x86-64 or AArch64."
+        return "is not an ELF program for x86-64 or AArch64."
     return None if os.access(path, os.X_OK) else "is not executable."
 
 
 def find(name: str, environment: Mapping[str, str]) -> Path:
-    """Searches as a shell would, and resolves links. Raises InputError."""
+    """Finds a program as a shell would, and resolves links. Raises InputError if it is unfit."""
     path = _locate(name, environment)
     if why := _refusal(path):
         raise InputError(f"{name} {why}")

@@ -1,4 +1,8 @@
-"""The findings of `--erasure`: one for each line and place where that line left secret bytes."""
+"""Makes the findings of `--erasure`.
+
+There is one for each line that left secret bytes, and for each place where it left them: the stack,
+the heap, static memory or the registers.
+"""
 
 from collections import Counter
 from collections.abc import Iterable, Sequence
@@ -10,7 +14,7 @@ from ctexp.leakage import identity, sites
 from ctexp.leakage.audit.auditor import Message
 from ctexp.leakage.audit.stacks import Stacks
 
-# When native/follow/erasure.cpp looks, as words that follow "after".
+# The moments at which native/follow/erasure.cpp looks for residue, as words that follow "after".
 _MOMENTS = {
     "main": "main",
     "exit": "the program's exit",
@@ -31,9 +35,10 @@ def _after(left: Message, stacks: Stacks) -> str:
 
 
 def findings(judged: Iterable[tuple[str | None, Message]], stacks: Stacks) -> list[Finding]:
-    """Takes what each instruction left, with the reason for accepting it. The largest come first.
+    """Returns the findings, those with the most bytes first.
 
-    A line's bytes are accepted only if all are.
+    `judged` holds what each instruction left, paired with the reason for accepting it or None. A
+    line's finding is accepted only if all its instructions are.
     """
     merged: dict[object, tuple[Finding, Residue]] = {}
     marks: set[object] = set()
@@ -51,13 +56,13 @@ def findings(judged: Iterable[tuple[str | None, Message]], stacks: Stacks) -> li
             marks.add(key)
     for key, (found, residue) in merged.items():
         found.residue, found.breaks_claim = residue, found.accepted is None
-        found.remark = describe_residue(residue) + _MARKED * (key in marks)
+        found.remark = describe_residue(residue) + (_MARKED if key in marks else "")
     ranked = sorted(merged.values(), key=lambda each: -each[1].bytes)
     return [found for found, _ in ranked]
 
 
 def erasure_of(found: Sequence[Finding], doubt: str | None) -> Erasure:
-    """`doubt` says why the program was not followed to its end."""
+    """Sums up the residue. `doubt` says why the program was not followed to its end, if so."""
     counts = Counter[str]()
     for residue in (each.residue for each in found if each.residue):
         counts[residue.place] += residue.bytes

@@ -1,4 +1,4 @@
-"""From the addresses that the auditor sends to places in files, and to frames."""
+"""Turns the call stacks that the auditor sends, as addresses, into places in files and frames."""
 
 import functools
 import itertools
@@ -14,7 +14,9 @@ from ctexp.leakage.sites import Place, StackEntry
 
 Places = Sequence[Place | None]  # innermost first; None is code outside any file
 
-_SILENCED = 1  # the outermost caller, while the program has turned memcheck's reports off
+# The auditor adds this address as the outermost caller while the program has turned memcheck's
+# reports off. native/follow/requests.h has the same number.
+_SILENCED = 1
 _NOWHERE = StackEntry(None, None, None, None)
 
 
@@ -31,17 +33,20 @@ def is_in_runtime(place: Place | None) -> bool:
 
 
 def _is_code(path: Path) -> bool:
-    """The program may have deleted it, or have mapped a file of its own making."""
+    """Says whether a mapped file is an ELF file that can still be read.
+
+    The program may have deleted it, or have mapped a file that it wrote itself.
+    """
     return path.is_file() and elf.machine_of(path) is not None
 
 
 class Stacks:
-    """For the files that one message lists."""
+    """Resolves addresses in the mapped files that one message of the auditor lists."""
 
     def __init__(self, message: Message) -> None:
         mapped = ((each, Path(os.fsdecode(bytes(each["path"])))) for each in message["files"])
         self._mapped = [(each, path) for each, path in mapped if _is_code(path)]
-        self._place = functools.cache(self._find)  # An address has one Place, which remembers.
+        self._place = functools.cache(self._find)  # Each Place caches its own look-ups.
         self._entries = functools.cache(lambda address: _entries_at(self._place(address)))
 
     @property
@@ -58,13 +63,13 @@ class Stacks:
         return [self._place(each) for each in without_silence(addresses)]
 
     def _from_main(self, addresses: Sequence[int]) -> list[int]:
-        """Without the entry point and the C library's calls that lead from there to `main`."""
+        """Drops the entry point, and the C library's calls that lead from there to `main`."""
         real = without_silence(addresses)
         own = itertools.dropwhile(lambda at: is_in_runtime(self._place(at)), reversed(real[:-1]))
         return list(own)[::-1] or real
 
     def look_up(self, stacks: Iterable[Sequence[int]]) -> None:
-        """Makes `entries` quick for all of these."""
+        """Looks up the lines of many stacks at once, which makes `entries` quick for them."""
         addresses = {each for stack in stacks for each in self._from_main(stack)}
         sites.look_up(place for place in map(self._place, addresses) if not is_in_runtime(place))
 
@@ -76,7 +81,10 @@ class Stacks:
 
 
 def _entries_at(place: Place | None) -> list[StackEntry]:
-    """The C library's lines take longer to read than most audits, so it gets only names."""
+    """Returns the frames at a place, with one for each inlined function.
+
+    The C library's frames get only names, since reading its lines takes longer than most audits.
+    """
     if place is None:
         return [_NOWHERE]
     if not is_in_runtime(place):

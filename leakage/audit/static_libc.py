@@ -1,6 +1,7 @@
 """Finds the C library's frames in a static program, so that a leaky `memcmp` is its caller's fault.
 
-In a dynamic program they lie in a file of their own. Here only their names tell.
+In a dynamic program those frames lie in a file of their own. In a static one they can be recognised
+only by their names.
 """
 
 import ctypes
@@ -27,7 +28,7 @@ def _is_exported_by_libc(name: str) -> bool:
 
 
 def _libc_name(entry: StackEntry) -> str | None:
-    """The name under which programs call this function, if it is one of the C library's."""
+    """Returns the public name of the frame's function if it is in the C library, or else None."""
     if entry.place is None or not _has_libc(elf.read(entry.place.path)):
         return None
     names = list(entry.place.symbols)
@@ -36,7 +37,11 @@ def _libc_name(entry: StackEntry) -> str | None:
 
 
 def marked(stack: Sequence[StackEntry]) -> list[StackEntry]:
-    """Marks the outermost call into the C library that has no source line, and all below it."""
+    """Returns the stack with `is_static_libc` set on the C library's frames.
+
+    It looks only at the innermost frames that have no source line. The outermost of them with a
+    name from the C library is marked, and so are all the frames inside that one.
+    """
     lineless = list(itertools.takewhile(lambda entry: entry.line is None, stack))
     names = list(map(_libc_name, lineless))
     depth = max((index + 1 for index, name in enumerate(names) if name), default=0)

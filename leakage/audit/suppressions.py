@@ -1,7 +1,7 @@
-"""Valgrind's suppression files: their syntax, and which errors an entry matches.
+"""Reads and writes Valgrind's suppression files, and matches their entries against call stacks.
 
-Both follow coregrind/m_errormgr.c. Entries for the tool `ctexp`, which Valgrind skips, name what
-memcheck cannot see.
+The syntax and the matching follow Valgrind's coregrind/m_errormgr.c. Entries for the tool `ctexp`
+name what memcheck cannot see, and Valgrind skips them.
 """
 
 import fnmatch
@@ -26,7 +26,7 @@ _MAX_BYTES = 16 << 20
 _VALUES = [f"Memcheck:Value{size}" for size in (1, 2, 4, 8, 16, 32)]
 _READ = (COND, *_VALUES, PARAM, USER, DIVISION, SYSTEM_CALL, RESIDUE, REVEALED)
 _OLD_NAMES = {"Memcheck:Value0": COND}
-# Memcheck's other kinds, which are about no secret.
+# Memcheck's other kinds have nothing to do with secrets, so their entries are skipped.
 _OTHERS = re.compile(
     r"Memcheck:(Addr(1|2|4|8|16|32)|CoreMem|Jump|Free|Leak|Overlap|Mempool|FishyValue|ReallocZero"
     r"|BadAlign|BadSize|UnsafeZeroSize|SizeMismatch|AlignMismatch)"
@@ -37,7 +37,7 @@ _LOCATIONS = ("fun:", "obj:", "src:")
 class SeenFrame(NamedTuple):
     """A frame as memcheck would see it."""
 
-    functions: Sequence[str]  # the names that it may give it
+    functions: Sequence[str]  # the names that memcheck may give the function
     object: str
     source: str | None = None  # without its folder
     line: int | None = None
@@ -45,9 +45,11 @@ class SeenFrame(NamedTuple):
 
     @property
     def location(self) -> str:
-        """The line of an entry that matches it."""
+        """The line that an entry needs to match this frame."""
         name = self.functions[0]
-        return f"obj:{self.object}" if name == UNKNOWN else f"fun:{name}{'*' * self.is_stem}"
+        if name == UNKNOWN:
+            return f"obj:{self.object}"
+        return f"fun:{name}*" if self.is_stem else f"fun:{name}"
 
 
 def _fits(pattern: str, text: str) -> bool:
@@ -82,7 +84,7 @@ class Suppression:
 
     def matches(self, stack: Sequence[SeenFrame]) -> bool:
         """Says whether its locations describe the innermost frames."""
-        depths = [0]  # at which the next location may match, in ascending order
+        depths = [0]  # the frames at which the next location may match, in ascending order
         for location in self.locations:
             if location == ANY_FRAMES:
                 depths = list(range(depths[0], len(stack) + 1))
@@ -96,7 +98,7 @@ class Suppression:
 
 
 def written(kind: str, parameter: str | None, stack: Sequence[SeenFrame]) -> str:
-    """The entry for an error and its callers, as Valgrind's --gen-suppressions writes one."""
+    """Returns an entry for an error and its callers, as Valgrind's --gen-suppressions would."""
     end = next((at for at, frame in enumerate(stack, 1) if "main" in frame.functions), len(stack))
     frames = [frame.location for frame in stack[: min(end, _WRITTEN_FRAMES)]]
     lines = ["<say why this is harmless>", kind, *filter(None, [parameter]), *frames]
@@ -104,7 +106,7 @@ def written(kind: str, parameter: str | None, stack: Sequence[SeenFrame]) -> str
 
 
 class _Lines:
-    """Those that are neither blank nor a comment."""
+    """Reads the lines of a file that are neither blank nor comments, and tracks their number."""
 
     def __init__(self, path: Path) -> None:
         self.path, self.number = path, 0
@@ -129,7 +131,7 @@ def _is_location(line: str) -> bool:
 
 
 def _kind(lines: _Lines) -> str | None:
-    """Returns None for an entry that is about something else than secrets."""
+    """Reads an entry's kind. Returns None if the entry has nothing to do with secrets."""
     tools, colon, name = lines.take().partition(":")
     if not colon:
         raise lines.error(f"An entry's second line names its tool and its kind, such as {COND}.")
@@ -146,10 +148,12 @@ def _locations(lines: _Lines) -> tuple[str, ...]:
     locations = []
     while (line := lines.take()) != "}":
         if not _is_location(line):
-            raise lines.error("A frame is ..., or starts with fun:, obj: or src:. A } ends them.")
+            raise lines.error(
+                "A frame is `...`, or starts with `fun:`, `obj:` or `src:`. A `}` ends the entry."
+            )
         locations.append(line)
     if not set(locations) - {ANY_FRAMES}:
-        raise lines.error("This entry needs a frame that starts with fun:, obj: or src:.")
+        raise lines.error("This entry needs a frame that starts with `fun:`, `obj:` or `src:`.")
     return tuple(locations)
 
 
@@ -168,7 +172,7 @@ def _entry(lines: _Lines) -> Suppression | None:
 
 
 def read(path: Path) -> list[Suppression]:
-    """Raises InputError, which names the line, unless Valgrind would take the file."""
+    """Returns a file's entries. Raises InputError, with the line, if Valgrind would refuse it."""
     lines, entries = _Lines(path), []
     for line in lines:
         if line != "{":

@@ -1,8 +1,8 @@
-"""Compares two runs only where they are in step.
+"""Compares two runs, but only while they are in step.
 
-Once a branch has parted them, the tenth pass through a later site need not be the same moment in
-both, and a difference there would show nothing about that site. So nothing is compared until the
-branch's arms have met again, or else until its function has returned.
+Once the runs have taken different arms of a branch, the tenth pass through a later site need not be
+the same moment in both. A difference there would show nothing about that site. So nothing is
+compared until the arms have met again, or else until the branch's function has returned.
 """
 
 from collections.abc import Iterator, Sequence
@@ -23,7 +23,7 @@ class Point:
 class Step(NamedTuple):
     point: Point
     seen: Seen
-    visit: int  # of the instruction, under any chain of calls, counted from 1
+    visit: int  # which visit of the instruction this is, from 1, under any chain of calls
     inner: Sequence["Step"] = ()  # what happened in a call
 
 
@@ -32,12 +32,13 @@ def _next_at(point: Point | None, steps: Sequence[Step], start: int) -> int:
 
 
 def differences(ours: Sequence[Step], theirs: Sequence[Step]) -> Iterator[tuple[Step, Step]]:
-    """The steps at a site that belong together, and at which anything that was recorded differs."""
+    """Yields each pair of corresponding steps at a site whose records differ in any way."""
     i = j = 0
     while i < len(ours) and j < len(theirs) and ours[i].point is theirs[j].point:
         own, other = ours[i], theirs[j]
         i, j = i + 1, j + 1
-        if own.inner and own.seen == other.seen:  # or else a pointer led to two functions
+        # A function pointer may have led the two runs into different functions.
+        if own.inner and own.seen == other.seen:
             yield from differences(own.inner, other.inner)
         elif own.point.probe and own.seen != other.seen:
             yield own, other

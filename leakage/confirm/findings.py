@@ -1,4 +1,4 @@
-"""Confirms the findings of a proof's cell. It changes nothing else about them but their order."""
+"""Confirms the findings of a proof's cell. It never adds or drops one, or changes the verdict."""
 
 from collections.abc import Hashable, Iterable
 
@@ -15,10 +15,11 @@ from ctexp.leakage.prove.outcome import ReachedSite
 from ctexp.leakage.prove.reading import Reading
 from ctexp.leakage.prove.survey import Point
 
-# For one cell, as a search counts it. Most sites are the same at every size, so a long search is
-# made only where runs are cheap, the user has named the size, or the findings fail the run.
+# The budgets for one cell, in the units of work that search.py counts. Most sites are the same at
+# every size, so the long search is made only if runs are cheap, the user has named the size, or the
+# findings fail the run.
 _LONG_SEARCH, _SHORT_SEARCH, _CHEAP_BITS = 100_000, 14_000, 512
-_TRIES = 2  # proofs in which one finding is looked for
+_TRIES = 2  # A finding is looked for at no more than this many points.
 _TINY_BITS = 64  # Below that, few inputs exist, so other sizes come first.
 
 
@@ -41,7 +42,9 @@ def _search(
     findings: dict[Hashable, Finding],
     work: int,
 ) -> int:
-    """Returns the work that is left."""
+    """Searches for the wanted sites of one proof, updates their findings, and returns the budget
+    left.
+    """
     with watching(build, reading) as watcher:
         search = Search(watcher, reading, secret, wanted, work)
         search.run()
@@ -63,7 +66,10 @@ def _look_for_inputs(
     findings: dict[Hashable, Finding],
     work: int,
 ) -> None:
-    """Each finding is looked for at the simplest point that shows it, and at more while it can."""
+    """Searches for each finding at the simplest point, such as the smallest size, that shows it.
+
+    If that fails and some budget is left, it tries the next such point too.
+    """
     tries = dict.fromkeys(findings, 0)
     for point, reading in sorted(readings, key=lambda it: (it[0].bits < _TINY_BITS, it[0].rank())):
         most = _TRIES if work > 0 else 1
@@ -85,7 +91,10 @@ def confirm(
     readings: Iterable[tuple[Point, Reading]],
     is_named: bool,
 ) -> None:
-    """`is_named` says that the user chose the cell's size."""
+    """Gives each finding of the cell a witness or a reason why it has none, and sorts them.
+
+    `is_named` says that the user chose the cell's size.
+    """
     leaks = [found for found in cell.findings if found.kind in (*OBSERVERS, "div")]
     if cell.verdict == "wrong" or not leaks:
         return

@@ -1,4 +1,4 @@
-"""The inputs to try, the most promising first."""
+"""Generates the inputs that a search tries, the most promising first."""
 
 import itertools
 from collections.abc import Callable, Iterator, Sequence
@@ -14,12 +14,14 @@ from ctexp.leakage.prove.scope import Scope
 
 @dataclass(frozen=True)
 class Setting:
-    """All that two inputs have in common."""
+    """Everything that two compared runs have in common, which is all but the secret's value."""
 
     reference: Operands
-    others: tuple[Operands, ...] = ()  # calls on contexts of their own, which come first
-    earlier: tuple[bool, ...] = ()  # then calls with the input itself: is it the same context?
-    shift: int = 0  # in bytes: where in their pages the stack, the heap and the arguments lie
+    others: tuple[Operands, ...] = ()  # calls that are made first, each on a context of its own
+    # Earlier calls with the input itself. Each is True if the next call reuses its context.
+    earlier: tuple[bool, ...] = ()
+    # By how many bytes the stack, the heap and the arguments are moved in their pages.
+    shift: int = 0
 
     def calls(self, operands: Operands) -> list[Call]:
         is_new = [True, *(not is_same for is_same in self.earlier)]
@@ -53,7 +55,7 @@ def _operands(scope: Scope, bits: int, length: int, lanes: int) -> Operands:
 
 
 def usual(scope: Scope, length: int, lanes: int) -> Setting:
-    """With the operands that the proof fixed, and random ones in place of the others."""
+    """Returns a setting with the operands that the proof fixed, and random ones for the others."""
     others = tuple(_operands(scope, bits, length, lanes) for bits in scope.other_bits)
     return Setting(_operands(scope, scope.bits, length, lanes), others)
 
@@ -63,7 +65,7 @@ def after_other_calls(setting: Setting) -> list[Setting]:
 
 
 def _having(operands: Operands, name: Secret, values: Sequence[int]) -> Iterator[Operands]:
-    """Nothing, unless the ABI allows it."""
+    """Yields the operands with new values for one of them, if each base stays below its modulus."""
     changed = operands.having(name, tuple(values))
     if all(base < modulus for base, modulus in zip(changed.base, changed.modulus, strict=True)):
         yield changed
@@ -76,7 +78,10 @@ def _extremes(operands: Operands, name: Secret) -> Iterator[Operands]:
 
 
 def with_extreme_operands(setting: Setting, secret: Secret) -> Iterator[Setting]:
-    """A site may depend on the secret only if another operand is 1, say."""
+    """Yields settings in which one of the other operands has an extreme value.
+
+    A site may depend on the secret only if another operand is 1, for example.
+    """
     reference = setting.reference
     for name in (name for name in SECRETS if name != secret):
         small = {"exponent": [1], "base": [2], "modulus": []}[name]
@@ -87,14 +92,14 @@ def with_extreme_operands(setting: Setting, secret: Secret) -> Iterator[Setting]
 
 
 def neighbours(operands: Operands, secret: Secret) -> Iterator[Operands]:
-    """Each differs from it in one bit: in the middle, the highest and the lowest."""
+    """Yields the operands with one bit of the secret flipped: the middle, highest, then lowest."""
     bits = operands.operand(secret).secret_bits
     for bit in dict.fromkeys((bits[len(bits) // 2], bits[-1], bits[0])):
         yield from _having(operands, secret, operands.flipped(secret, bit).values(secret))
 
 
 def candidates(reference: Operands, secret: Secret, seed: int) -> Iterator[Operands]:
-    """Other values of the secret, without end. Some may come twice."""
+    """Yields operands with other values of the secret, without end. Some may come twice."""
     rng, operand = seeded("confirm", seed, reference.in_hex()), reference.operand(secret)
 
     def each(change: Callable[[int], int]) -> Iterator[Operands]:
@@ -116,4 +121,4 @@ def candidates(reference: Operands, secret: Secret, seed: int) -> Iterator[Opera
         )
     while True:
         yield from drawn()
-        yield reference  # so that a loop over these ends even if no other value is allowed
+        yield reference  # This keeps `next` from hanging if the ABI allows no other value.

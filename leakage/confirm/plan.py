@@ -1,4 +1,4 @@
-"""Where the breakpoints go, and how the events at them make a tree of calls."""
+"""Chooses where the breakpoints go, and turns the events of a run into a tree of calls."""
 
 from collections import Counter
 from collections.abc import Collection, Iterable
@@ -15,10 +15,10 @@ from ctexp.leakage.sites import Place
 
 
 class _Role(IntEnum):
-    """One instruction may have several, which apply in this order."""
+    """Why an instruction is watched. It may have several roles, which apply in this order."""
 
     RETURN = 0  # it follows a call
-    MEETING = 1
+    MEETING = 1  # the arms of a branch meet here
     SITE = 2
     CALL = 3
 
@@ -43,12 +43,12 @@ class _Frame:
 
 class Trace(NamedTuple):
     run: Run
-    calls: list[Step]  # of the ABI's functions
+    calls: list[Step]  # one for each call of prepare, modexp or release
     reached: set[Point]
 
 
 def probe_of(watcher: Watcher, site: ReachedSite) -> Probe | None:
-    """Returns None if it cannot be watched, or if one of the calls that lead there cannot."""
+    """Returns the probe for a site, or None if it or a call that leads to it cannot be watched."""
     places = [place for place in site.location.places if place and watcher.address_of(place)]
     if not places or len(places) < len(site.location.places):
         return None
@@ -56,10 +56,10 @@ def probe_of(watcher: Watcher, site: ReachedSite) -> Probe | None:
 
 
 class Plan:
-    """Watches the wanted sites, the calls that lead to them, and the branches on the way.
+    """Watches the wanted sites, the calls that lead to them, and the secret branches on the way.
 
-    A site belongs to one chain of calls, so the others that reach its instruction are watched too,
-    to tell them apart.
+    A site belongs to one chain of calls. Other sites at the same instruction are watched too, so
+    that they can be told apart from it.
     """
 
     def __init__(
@@ -99,7 +99,11 @@ class Plan:
         return point
 
     def trace(self, run: Run, skipped: int) -> Trace:
-        """Leaves out that many calls of the ABI, and all under a chain of calls without a site."""
+        """Turns a run's events into a tree of calls.
+
+        It leaves out the first `skipped` calls of the ABI, and all events under a chain of calls
+        that leads to no site.
+        """
         trace, nowhere, visits = Trace(run, [], set()), _Frame(), Counter[_Watch]()
         frame, steps = nowhere, list[Step]()
         callers: list[tuple[_Watch, int, _Frame, list[Step]]] = []
@@ -112,7 +116,9 @@ class Plan:
                 continue
             watch, stack = self._numbered[event[0]], event[1]
             if watch.role is _Role.RETURN:
-                # A jump may lead there too, in a deeper recursion. Go moves its stacks.
+                # A jump in a deeper recursion may also lead here, so the stack pointer tells
+                # whether the call has returned. That test is skipped for Go, which moves its
+                # stacks.
                 awaited, before = callers[-1][:2] if callers else (None, 0)
                 if watch is awaited and (stack >= before or self._watcher.is_go):
                     frame, steps = callers.pop()[2:]

@@ -1,4 +1,4 @@
-"""What is recorded at a site, when two records differ, and how to say what each did."""
+"""Defines probes. A probe says what to record at a site, and compares and describes the records."""
 
 from collections.abc import Callable, Sequence
 from dataclasses import dataclass
@@ -12,7 +12,9 @@ _UNIT_BYTES: dict[Kind, int] = {"page": _PAGE_BYTES, "line": 64, "bank": 4, "byt
 
 
 class Register(NamedTuple):
-    """The low bits of one, by its number in the machine's breakpoints.h."""
+    """The low `bits` of a register, which has the number that the machine's breakpoints.h gives
+    it.
+    """
 
     number: int = 0
     bits: int = 0
@@ -20,7 +22,7 @@ class Register(NamedTuple):
 
 
 class Term(NamedTuple):
-    """base + scaled * scale + displacement, or the bytes that lie at this address."""
+    """The value base + scaled * scale + displacement, or the `loaded_bytes` at that address."""
 
     base: Register = Register()
     scaled: Register = Register()
@@ -30,7 +32,7 @@ class Term(NamedTuple):
 
 
 class Code(NamedTuple):
-    """An instruction, as breakpoints.h wants it."""
+    """An instruction in the form that breakpoints.h needs to run it away from its breakpoint."""
 
     length: int
     is_movable: bool
@@ -42,7 +44,7 @@ Seen = tuple[int, ...]  # where the instruction went, then the value of each ter
 
 @dataclass(frozen=True, eq=False)
 class Probe:
-    """The plain one sees its terms' values, which `words` puts into a phrase."""
+    """Records the values of its terms. `words` turns those values into a phrase."""
 
     terms: Sequence[Term] = ()
     words: Callable[..., str] = "".format
@@ -61,7 +63,7 @@ class Probe:
 
 @dataclass(frozen=True, eq=False)
 class Jump(Probe):
-    """`words` gets the address to which it went."""
+    """Records where a branch or jump went. `words` gets that address."""
 
     def differs(self, own: Seen, other: Seen) -> bool:
         return own[0] != other[0]
@@ -72,7 +74,7 @@ class Jump(Probe):
 
 @dataclass(frozen=True, eq=False)
 class Access(Probe):
-    """Each term is an address. It counts only if it moves as far as the finding's kind says."""
+    """Records addresses. Two of them differ only if they are as far apart as `kind` says."""
 
     size: int = 1
     kind: Kind = "byte"
@@ -92,11 +94,14 @@ class Access(Probe):
         return next((kind for kind in _UNIT_BYTES if self._moved(own, other, kind)), None)
 
     def parting_shift(self, own: Seen, other: Seen) -> int:
-        """How far their object must move up for a page to start between two addresses."""
+        """Returns how far to move the data up so that a page starts between the two addresses."""
         return -max(self._moved(own, other, "byte")[0]) % _PAGE_BYTES
 
     def did(self, own: Seen, other: Seen) -> str:
-        """Addresses change from run to run, so it counts from the page of the lower one."""
+        """Describes the access by its offset from the page of the lower of the two addresses.
+
+        The addresses themselves would be different in the next run of ctexp.
+        """
         pair = self._moved(own, other)[0]
         first = pair[0] - min(pair) // _PAGE_BYTES * _PAGE_BYTES
         return self.words(f"page + {first:#x}")
@@ -125,13 +130,14 @@ def comparison(first: Register, second: Register, size: Register) -> Probe:
 
 
 def floating(operands: Sequence[Term]) -> Probe:
-    """Of a vector, only the lowest element is seen."""
+    """Returns a probe for a floating-point division or root. It sees a vector's lowest element."""
     if len(operands) == 1:
         return Probe(operands, "takes the root of the float with the bits {:#x}".format)
     return Probe(operands, "divides the floats with the bits {:#x} and {:#x}".format)
 
 
-# The functions of which the prover has a model, with the arguments that are sizes and addresses.
+# The functions that the prover replaces by models. Each has the indexes of its arguments that are
+# sizes, and of those that are addresses.
 FUNCTIONS = {
     "malloc": ([0], []),
     "calloc": ([0, 1], []),
@@ -153,7 +159,7 @@ FUNCTIONS = {
 
 
 def of_function(name: str, arguments: Sequence[Register], kind: Kind) -> Probe | None:
-    """For its first instruction."""
+    """Returns the probe for the first instruction of one of FUNCTIONS."""
     sizes, addresses = FUNCTIONS[name]
     if kind in _UNIT_BYTES:
         return access([Term(arguments[index]) for index in addresses], 1, kind)
@@ -164,7 +170,9 @@ def of_function(name: str, arguments: Sequence[Register], kind: Kind) -> Probe |
 
 
 class Instructions(Protocol):
-    """The part of this package that knows one architecture. `code` starts with the instruction."""
+    """What each architecture's module provides. In its functions, `code` starts at an
+    instruction.
+    """
 
     STACK_POINTER: Register
 
@@ -175,4 +183,7 @@ class Instructions(Protocol):
     def probe(
         self, code: bytes, address: int, site: SiteKind, kind: Kind, name_of: Callable[[int], str]
     ) -> Probe | None:
-        """Returns None if it cannot be watched. `name_of` names the target of a jump."""
+        """Returns the instruction's probe, or None if it cannot be watched.
+
+        `name_of` turns the target of a jump into words.
+        """

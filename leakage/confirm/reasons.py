@@ -1,6 +1,9 @@
-"""Why a finding is not confirmed, as `Finding.why_unconfirmed` says it."""
+"""The sentences for `Finding.why_unconfirmed`, which say why a finding is not confirmed."""
 
-ABORTS = "One arm of it only aborts, and no input took that arm. If none can, accept it."
+ABORTS = (
+    "One arm of this branch only aborts, and no input took that arm. If none can, accept the"
+    " finding."
+)
 UNWATCHABLE = "ctexp cannot watch what this instruction does in a real run."
 UNSTEADY = "Two runs with the same input differ, so no difference can be put down to the secret."
 CUT_SHORT = "The runs were cut short, and had not differed here by then."

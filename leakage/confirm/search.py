@@ -19,20 +19,24 @@ from ctexp.leakage.confirm.watcher import Watcher
 from ctexp.leakage.prove.outcome import ReachedSite
 from ctexp.leakage.prove.reading import Reading
 
-# Work is counted, so that the outcome does not depend on the load. A unit is about a microsecond.
+# The budget counts work rather than time, so that the outcome does not depend on the host's load. A
+# unit of work is about a microsecond.
 _WORK_OF_A_RUN, _WORK_OF_AN_EVENT, _PRODUCTS_PER_UNIT = 700, 4, 300
-_BITS_FOR_PREPARE = 64  # of the exponent, which would take as long
-_FREE_RUNS = 4  # are made whatever they cost
-_SHIFTS = 3  # for one site. A static table stays where it is.
+_BITS_FOR_PREPARE = 64  # `prepare` is taken to cost as much as this many bits of the exponent.
+_FREE_RUNS = 4  # These runs are made even if the budget is spent.
+_SHIFTS = 3  # how often the data are moved for one site; a static table never moves
 _LEAST_EVENTS = _EVENTS_WORTH_A_NEW_PLAN = 1000  # in one run
-_TELLING_RUNS = 16  # Fewer say little about why nothing differed.
+_TELLING_RUNS = 16  # Fewer runs say little about why nothing differed.
 _TELLING_LENGTH = 16  # A shorter exponent has few values, and often a path of its own.
 _FEW_TRIES, _FIRST_TRIES, _EDGE_TRIES, _ALL_TRIES = 4, 7, 24, 1000
 
 
 @dataclass
 class _Trial:
-    """The search in one setting. A site's anchor is the first input that reached it."""
+    """The state of the search in one setting.
+
+    A site's anchor is the first input that reached it. Later inputs are compared with that one.
+    """
 
     setting: Setting
     candidates: Iterator[Operands]
@@ -49,7 +53,7 @@ class Search:
         wanted: Mapping[ReachedSite, Hashable],
         work: int,
     ) -> None:
-        """`wanted` gives each site's finding. One site is enough for a finding that has several."""
+        """`wanted` maps each site to its finding. Any one of its sites confirms a finding."""
         self.work_left = work
         self._events = max(_LEAST_EVENTS, work // _WORK_OF_AN_EVENT // _FREE_RUNS)
         self.witnesses: dict[Hashable, tuple[ReachedSite, Witness]] = {}
@@ -58,7 +62,8 @@ class Search:
         self._runs = 0
         self._statuses: Counter[int] = Counter()
         self._reached: set[ReachedSite] = set()
-        self._moved: dict[ReachedSite, Kind] = {}  # how far, if less than their kind says
+        # How far a site's address has moved, if that is less than its kind says.
+        self._moved: dict[ReachedSite, Kind] = {}
         self._shifts: Counter[ReachedSite] = Counter()
         self._is_cut_short = self._is_unsteady = False
         self._trials: dict[Setting, _Trial] = {}
@@ -91,7 +96,11 @@ class Search:
         return self._plan.trace(run, skipped)
 
     def _trace(self, setting: Setting, operands: Operands) -> Trace:
-        """The very first is made twice, since code that draws random numbers differs anyway."""
+        """Runs an input, or returns its trace from an earlier run.
+
+        The very first input is run twice. If those runs differ, as they do for code that draws
+        random numbers, no difference can be blamed on the secret.
+        """
         if (setting, operands) not in self._traces:
             trace = self._traces[setting, operands] = self._run(setting, operands)
             if self._runs == 1 and self._goes_on:
@@ -99,7 +108,11 @@ class Search:
         return self._traces[setting, operands]
 
     def _compare(self, setting: Setting, first: Operands, second: Operands) -> None:
-        """An address that moves too little is tried again, with its object across two pages."""
+        """Compares the runs of two inputs, and stores a witness for each site at which they differ.
+
+        If an address moves less far than its kind says, the pair is tried again with the data
+        shifted so that a page starts between the two addresses.
+        """
         sites = {self._plan.points[site]: site for site in self._open}
         shifts: dict[ReachedSite, int] = {}
         for own, other in differences(*(self._trace(setting, it).calls for it in (first, second))):
@@ -122,7 +135,10 @@ class Search:
                 self._compare(replace(setting, shift=shift), first, second)
 
     def _try(self, trial: _Trial, operands: Operands) -> None:
-        """A site that this input is the first to reach is then tried with its neighbours."""
+        """Runs an input, and compares it with the anchor of each site that it reaches.
+
+        If it is the first input to reach a site, its neighbours are tried next.
+        """
         trace, was_open = self._trace(trial.setting, operands), len(self._open)
         reached = [site for site in self._open if self._plan.points[site] in trace.reached]
         self._reached.update(reached)
@@ -137,7 +153,7 @@ class Search:
             self._make_plan()
 
     def _search(self, setting: Setting, tries: int) -> None:
-        """Goes on where an earlier search in that setting ended."""
+        """Tries that many more inputs in a setting, from where the last search in it ended."""
         if setting not in self._trials:
             more = inputs.candidates(setting.reference, self._secret, self._reading.scope.seed)
             self._trials[setting] = _Trial(setting, itertools.chain([setting.reference], more))
@@ -148,19 +164,26 @@ class Search:
                 self._try(trial, operands)
 
     def _lengths(self, site: ReachedSite) -> list[int]:
-        """First the shortest, whose runs are quick and easy to read, then one of two limbs."""
+        """Returns the exponent lengths at which to look for a site, the best first.
+
+        The first is the shortest of at least _TELLING_LENGTH bits, since its runs are quick and
+        easy to read. Lengths of more than one limb come next.
+        """
         lengths = site.lengths or self._reading.scope.exponent_bits
         first, *rest = sorted(lengths, key=lambda length: (length < _TELLING_LENGTH, length))
         return [first, *sorted(rest, key=lambda length: limbs(length) == 1)]
 
     def _settings(self, choice: slice) -> Iterator[Setting]:
-        """One for each of those lengths of a site that is still open."""
+        """Yields a setting for each length that `choice` picks from the `_lengths` of an open
+        site.
+        """
         lengths = {length for site in self._open for length in self._lengths(site)[choice]}
         for length in sorted(lengths):
             if any(length in self._lengths(site)[choice] for site in self._open):
                 yield inputs.usual(self._reading.scope, length, self._watcher.lanes)
 
     def _stages(self) -> Iterator[tuple[Setting, int]]:
+        """Yields the settings to search in, each with its number of tries, the cheap ones first."""
         shortest = slice(1)
         yield from ((each, _FIRST_TRIES) for each in self._settings(shortest))
         for setting in self._settings(shortest):
@@ -181,7 +204,7 @@ class Search:
             self._search(setting, tries)
 
     def why_not(self, site: ReachedSite, cpu: str | None) -> str:
-        """For a site that has no witness. `cpu` is the target that the code was shown."""
+        """Returns why a site has no witness. `cpu` is the target that the code was shown."""
         if site not in self._open:
             return reasons.UNWATCHABLE
         if self._is_unsteady:

@@ -1,8 +1,7 @@
-/* Makes calls with breakpoints in the implementation, and reports what it saw at each.
+/* Calls the implementation with breakpoints in it, and reports what it saw at each.
  *
- * Every run is a fork of this process, so all have the same addresses and the same past.
- * watcher.py writes the requests.
- */
+ * Every run is a fork of this process, so all runs start from the same state, at the same
+ * addresses. watcher.py writes the requests. */
 #include "breakpoints.h"
 #include "driver.h"
 
@@ -27,7 +26,7 @@
 #define TOO_MANY_EVENTS 99   /* an exit status */
 
 typedef struct {
-    uint64_t number, bits, is_signed; /* With no bits, it is zero. */
+    uint64_t number, bits, is_signed; /* An operand of 0 bits has the value 0. */
 } operand;
 
 /* base + index * scale + displacement, or the bytes that lie at this address. */
@@ -38,8 +37,8 @@ typedef struct {
 
 typedef struct {
     breakpoint at;
-    uint64_t
-        compares; /* if so, the terms are memcmp's arguments, and it notes how far they agree */
+    /* If set, the terms are memcmp's arguments, and the event says how many bytes are equal. */
+    uint64_t compares;
     term terms[VALUES];
 } watch;
 
@@ -54,7 +53,7 @@ typedef struct {
 } answer;
 
 static answer *shared;
-static const watch *watches; /* by address; several may have the same */
+static const watch *watches; /* sorted by address, which several may share */
 static size_t watch_count, event_count, event_limit;
 static size_t shift; /* by how many bytes the stack, the heap and the arguments are moved up */
 static struct sigaction earlier_handler;
@@ -68,7 +67,8 @@ static uint64_t value_of(const operand *named, const ucontext_t *saved) {
     return named->is_signed ? (uint64_t)((int64_t)top >> spare) : top >> spare;
 }
 
-/* It is volatile, so that no loop becomes a call of the C library, which may have breakpoints. */
+/* The bytes are volatile so that the compiler turns no loop over them into a call of the C library,
+ * which may have breakpoints in it. */
 static const volatile uint8_t *bytes_at(uint64_t address) {
     return (const volatile uint8_t *)address; /* NOLINT(performance-no-int-to-ptr) */
 }
@@ -108,7 +108,7 @@ static void record(const watch *hit, const ucontext_t *saved) {
     }
 }
 
-/* An event counts only once its instruction has gone somewhere. */
+/* Adds the pending events to the answer, once it is known where their instruction went. */
 static void publish(uint64_t next) {
     while (shared->count < event_count) {
         shared->events[shared->count++].next = next;
@@ -138,7 +138,7 @@ static void on_trap(int signal, siginfo_t *cause, void *saved) {
     }
     size_t first = first_watch_from(trapped_at(saved));
     size_t end = first_watch_from(trapped_at(saved) + 1);
-    if (first == end) { /* The code that shows another CPU has breakpoints too. */
+    if (first == end) { /* It may be a breakpoint of the code that shows another CPU. */
         if ((earlier_handler.sa_flags & SA_SIGINFO) == 0) {
             _exit(EXIT_FAILURE);
         }
@@ -182,7 +182,7 @@ typedef struct {
     bool has_new_context;
 } call;
 
-/* The request's shift, as far as an object of that alignment can follow it. */
+/* Returns the request's shift, rounded up to a multiple of the alignment, within a page. */
 static size_t shift_for(size_t alignment) {
     return (shift + alignment - 1) / alignment * alignment % PAGE_BYTES;
 }
@@ -220,7 +220,7 @@ static void start_call(void) {
     publish(0);
 }
 
-/* Only the last context is released. */
+/* Makes the calls in order, and then releases the last context only. */
 __attribute__((noinline)) static int make_calls(const call *calls, size_t count) {
     const ctexp_impl *impl = calls->of.impl;
     void *context = NULL;
@@ -245,8 +245,8 @@ __attribute__((noinline)) static int make_calls(const call *calls, size_t count)
     return EXIT_SUCCESS;
 }
 
-/* A request has the seconds and the events that it may take and its shift, then the watches and
- * the calls, each after their number. */
+/* Carries out a request in the fork. A request holds a limit in seconds, a limit on events and the
+ * shift. Then come the number of watches and the watches, and the number of calls and the calls. */
 static int run(const subject *s, const uint64_t *next) {
     static call calls[MAX_CALLS];
     alarm((unsigned)*next++);
@@ -265,7 +265,8 @@ static int run(const subject *s, const uint64_t *next) {
     static void *volatile heap_padding; /* glibc adds a word to each block */
     heap_padding = malloc(2 * PAGE_BYTES + shift_for(BLOCK_ALIGNMENT) - sizeof(size_t));
     set_breakpoints();
-    /* Linux starts the stack anywhere in a page, which would decide what shares a cache line. */
+    /* Linux starts the stack anywhere in a page. Padding it to a fixed offset keeps chance from
+     * deciding which variables share a cache line. */
     size_t in_page = (uintptr_t)__builtin_frame_address(0) % PAGE_BYTES;
     volatile char *padding = alloca(in_page + PAGE_BYTES - shift_for(BLOCK_ALIGNMENT));
     *padding = 0;

@@ -1,4 +1,4 @@
-"""Runs a build with breakpoints in it. watch.c is the other end."""
+"""Runs a build with breakpoints in it, by sending requests to the driver in watch.c."""
 
 import contextlib
 import functools
@@ -47,7 +47,7 @@ class Call(NamedTuple):
 
 
 class Run(NamedTuple):
-    status: int  # as a process has it: negative for a signal
+    status: int  # the exit status, or minus the signal that ended the run
     log: bytes
 
     @property
@@ -59,7 +59,7 @@ class Run(NamedTuple):
         return self.status in (_TOO_MANY_EVENTS, -signal.SIGALRM, -signal.SIGKILL)
 
     def events(self) -> Iterator[tuple[int, ...]]:
-        """Each has its watch's number and the stack pointer, and then is a `Seen`."""
+        """Returns the events. Each is its watch's number, the stack pointer, and then a `Seen`."""
         return _EVENT.iter_unpack(self.log)
 
 
@@ -86,7 +86,10 @@ class Watcher:
         self.probe = functools.cache(self._probe)
 
     def _address_of(self, place: Place) -> int | None:
-        """Two mappings may share a page of the file, so it counts from the file's first one."""
+        """Returns the address of a place in the process, or None if its file is not mapped.
+
+        It counts from the file's first mapping, because two mappings may share a page of the file.
+        """
         file = elf.read(place.path)
         starts = (each.addresses.start for each in self._mapped if each.path == place.path)
         start = next(starts, None)
@@ -119,8 +122,9 @@ class Watcher:
         return at + words(bool(probe and probe.compares)) + b"".join(map(_term, terms))
 
     def run(self, watches: Sequence[bytes], calls: Sequence[Call], shift: int, events: int) -> Run:
-        """`watches` are sorted by address. `shift` moves all data but the static, in bytes.
+        """Makes the calls in a fresh fork, and returns what the watches saw.
 
+        `watches` must be sorted by address. All data but static data are moved up by `shift` bytes.
         The run is cut short after that many `events`.
         """
         parts = [words(self._seconds, events, shift, len(watches)), *watches, words(len(calls))]
@@ -133,7 +137,7 @@ class Watcher:
 
 @contextlib.contextmanager
 def watching(build: Build, reading: Reading) -> Iterator[Watcher]:
-    """Loads the build as it was for that reading, on the same CPU."""
+    """Loads the build as the prover did for that reading, and shows it the same CPU."""
     features, libraries = reading.scope.features, reading.outcome.libraries
     shown, env = FRONT_ENDS[build.machine].shown_cpu, {"LD_BIND_NOW": "1"}
     if go_symbols.has_glue(build.path):
@@ -141,7 +145,7 @@ def watching(build: Build, reading: Reading) -> Iterator[Watcher]:
     with contextlib.ExitStack() as stack:
         if shown and features is not None and cpu_queries.asks_cpu([build.path, *libraries]):
             preload = stack.enter_context(shown.preloaded().open("rb"))
-            path = Path(f"/proc/{os.getpid()}/fd/{preload.fileno()}")  # which has no space
+            path = Path(f"/proc/{os.getpid()}/fd/{preload.fileno()}")  # LD_PRELOAD allows no spaces
             env |= shown.environment(path, features, shown.questions(libraries))
         program = driver(_SOURCE, machine=build.machine)
         child = stack.enter_context(Child(program, build, reading.scope.bits, env=env))

@@ -6,7 +6,7 @@ CONTROL_FUNCTION branch(limb bit) {
     __asm__ volatile("cbz %0, 1f; nop; 1:" : : "r"(bit));
 }
 
-/* Both loads start in one line, and only one ends in the next. */
+/* The load starts in the same cache line for either bit, but ends in the next only for a 1. */
 CONTROL_FUNCTION straddle(limb bit) {
     limb value;
     __asm__ volatile("ldr %0, [%1]" : "=r"(value) : "r"(memory + 56 + bit));
@@ -35,7 +35,7 @@ CONTROL_FUNCTION bit_test(limb bit) {
     __asm__ volatile("tbz %0, #40, 1f; nop; 1:" : : "r"(bit << 40));
 }
 
-/* The second comparison is of public values, and the secret says whether it counts. */
+/* The second comparison is of public values, but the secret decides whether it counts. */
 CONTROL_FUNCTION chained_compare(limb bit) {
     __asm__ volatile("cmp %0, #0; ccmp %1, #5, #0, eq; b.eq 1f; nop; 1:"
                      :
@@ -94,7 +94,7 @@ CONTROL_FUNCTION register_table(limb bit) {
     sink = look_up_in_register(bit);
 }
 
-/* Valgrind can emulate the pair by comparing the values. */
+/* Valgrind may emulate ldxr and stxr by comparing the values, which would look like a branch. */
 CONTROL_FUNCTION exclusive(limb bit) {
     __asm__ volatile("1: ldxr x9, [%0]; stxr w10, %1, [%0]; cbnz w10, 1b"
                      :

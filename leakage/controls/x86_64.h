@@ -6,7 +6,7 @@ CONTROL_FUNCTION branch(limb bit) {
     __asm__ volatile("test %0, %0; jz 1f; nop; 1:" : : "r"(bit) : "cc");
 }
 
-/* Both loads start in one line, and only one ends in the next. */
+/* The load starts in the same cache line for either bit, but ends in the next only for a 1. */
 CONTROL_FUNCTION straddle(limb bit) {
     limb value;
     __asm__ volatile("mov (%1), %0" : "=r"(value) : "r"(memory + 56 + bit));

@@ -1,1 +1,1 @@
-"""What runs beside the implementation inside Valgrind, and what it has to tell."""
+"""The code that runs beside an implementation inside Valgrind, and the readers of its reports."""

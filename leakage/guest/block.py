@@ -7,7 +7,7 @@ from ctexp.harness.results import Block
 
 
 class ClientRequest(Frame):
-    """A request of the implementation's to Valgrind."""
+    """A client request that the implementation made to Valgrind."""
 
     name: str
 
@@ -17,9 +17,12 @@ class LackedInstruction(Frame):
 
 
 class UnderValgrind(Block):
-    exponent_lengths: list[int] | None = Field(None, description="In bits: those examined")
+    exponent_lengths: list[int] | None = Field(
+        None, description="The lengths of exponent that were examined, in bits"
+    )
     shortened: bool | None = Field(
-        None, description="True if the length that is timed, the modulus's own, is not among them"
+        None,
+        description="True if no exponent of the timed length, that of the modulus, was examined",
     )
     ignored_requests: list[ClientRequest] | None = None
     lacked_instruction: LackedInstruction | None = Field(

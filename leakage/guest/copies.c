@@ -1,8 +1,8 @@
 /* Replaces the C library's functions that copy and fill memory.
  *
- * Its own, and memcheck's, branch on how their pointers are aligned and ordered, so a secret
- * address would read as a secret branch. These branch on the size alone, and touch the same bytes.
- */
+ * The library's versions, and memcheck's, branch on the alignment and the order of their pointers.
+ * A secret address would therefore be reported as a secret branch. These versions touch the same
+ * bytes, but branch only on the size. */
 #undef _FORTIFY_SOURCE
 #include <stddef.h>
 #include <stdint.h>
@@ -13,13 +13,15 @@
 typedef uint64_t wide __attribute__((vector_size(16), aligned(1), may_alias));
 typedef uint64_t word __attribute__((aligned(1), may_alias));
 
-/* Also keeps a compiler from turning the loops below into calls of the functions that they are. */
+/* Hides a value from the optimiser. That also keeps it from turning the loops below into calls of
+ * memcpy or memset, which would recurse. */
 INLINE size_t opaque(size_t value) {
     __asm__ volatile("" : "+r"(value));
     return value;
 }
 
-/* Where the piece after the first `done` bytes lies. `backwards` is all ones or zero. */
+/* Returns the offset of the next piece to copy, once `done` bytes have been copied. `backwards` is
+ * all ones to copy from the end, or else zero. */
 INLINE size_t place(size_t done, size_t piece, size_t size, size_t backwards) {
     return opaque((done ^ backwards) + ((size - piece + 1) & backwards));
 }

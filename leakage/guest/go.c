@@ -1,5 +1,7 @@
-/* The machine code stays as it is, but for the functions that get a stand-in here. The goroutine
- * is all zeros: its stack never needs to grow, and whatever asks for its thread faults. */
+/* The Go code runs unchanged, except for a few functions of the runtime that are replaced here.
+ *
+ * It runs on a fake goroutine that is all zeros. Its stack therefore never seems to need to grow,
+ * and any code that asks for the goroutine's thread faults. */
 #include "go.h"
 
 #include "go_abi.h"
@@ -33,8 +35,9 @@ bool guest_is_go(void) {
     return getenv("CTEXP_GO") != NULL;
 }
 
-/* Nothing is ever freed. A block of its own keeps one size from moving all later addresses, but
- * costs the tracer a page, so a context's later blocks share chunks. */
+/* Stands in for Go's allocator, and never frees anything. A context's first blocks are allocated
+ * separately, so that the size of one does not move the addresses of all later ones. Each of those
+ * costs the tracer a page, so later blocks share chunks. */
 __attribute__((used)) static void *go_allocate(size_t size) {
     for (size_t rest = size; rest != 0; rest >>= 1) { /* A real allocator branches on the size. */
         if (rest & 1) {
@@ -73,7 +76,8 @@ static void stop_thread(int signal) {
     }
 }
 
-/* Returns how many there are. One that has stopped blocks the signal. */
+/* Signals all other threads, and returns how many there are. A thread that has already stopped
+ * blocks the signal. */
 static size_t signal_other_threads(void) {
     DIR *tasks = opendir("/proc/self/task");
     size_t count = 0;
@@ -98,8 +102,9 @@ static void stop_other_threads(void) {
     }
 }
 
-/* Goroutines have their stacks in the heap, so memcheck took what lay between two for dead frames.
- * No secret exists yet. */
+/* Marks all writable memory as defined. Goroutines have their stacks in the heap, so memcheck has
+ * mistaken the memory between two stacks for dead frames. This hides no secret, as none is marked
+ * yet. */
 static void mark_all_as_written(void) {
     FILE *maps = fopen("/proc/self/maps", "r");
     char *line = NULL;
@@ -152,7 +157,8 @@ const ctexp_impl *go_take_over(const ctexp_impl *impl, const char *library, void
     replace(functions[UNPIN], go_return_0);
     go_processors = *(const int32_t *)functions[COUNT];
     replace(functions[PROCESSORS], go_return_processors);
-    /* It follows C's convention, whose first argument is among Go's. */
+    /* setg_gcc takes its argument as a C function does. That register is one of Go's argument
+     * registers, so all of those get the value. */
     const uintptr_t g = (uintptr_t)goroutine, everywhere[GO_ARGUMENTS] = {g, g, g, g, g};
     (void)go_call(functions[SET_GOROUTINE], goroutine, everywhere);
 

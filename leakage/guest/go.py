@@ -18,7 +18,10 @@ _FUNCTIONS = (  # in the order of go.c
 
 
 def environment(path: Path) -> dict[str, str]:
-    """Is empty for anything but Go. A function that was not linked has the offset 0."""
+    """Returns the variables that go.c reads, or none for an implementation that is not Go.
+
+    A function that was not linked gets the offset 0.
+    """
     if not go.has_glue(path):
         return {}
     symbols = go.symbols(path)

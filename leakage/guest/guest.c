@@ -1,5 +1,6 @@
-/* Keeps the implementation from talking to Valgrind, so that it runs as it does natively and cannot
- * mark its secrets as public. Logs what Valgrind did not see to the file $CTEXP_GUEST_LOG. */
+/* Removes the implementation's client requests to Valgrind. It then takes the same path as it does
+ * natively, and cannot declassify its secrets. What Valgrind did not see is logged to the file
+ * $CTEXP_GUEST_LOG. */
 #include "guest.h"
 
 #include "client_request.h"
@@ -31,7 +32,7 @@ static const char *log_path;
 static size_t early_objects;       /* those that were loaded before the implementation */
 static unsigned long long scanned; /* the loader's count of loads at the last scan */
 
-/* A line has the event, a number, and the code's offset and file. */
+/* Appends a line to the log: the event, a number, and the offset and file of the code. */
 static void log_event(const char *event, uint64_t number, const void *code) {
     Dl_info object = {.dli_fname = ""};
     (void)dladdr(code, &object);
@@ -50,7 +51,7 @@ void guest_log_requests(void) {
     }
 }
 
-/* The handler is reset, so the instruction ends the process when it runs again. */
+/* The handler runs only once. After it returns, the instruction runs again and ends the process. */
 static void on_illegal_instruction(int signal, siginfo_t *info, void *machine) {
     (void)signal, (void)machine;
     guest_log_requests();
@@ -81,8 +82,8 @@ static void remove_request(unsigned char *code, int protection) {
     requests[request_count++].code = code;
 }
 
-/* The driver's requests and Valgrind's own must stay. Another early object, such as one that
- * LD_PRELOAD names, is scanned once. */
+/* The requests of the driver, which is object 0, and of Valgrind's own libraries must stay. Any
+ * other object that was loaded early, such as one that LD_PRELOAD names, is scanned only once. */
 static bool is_to_be_scanned(const struct dl_phdr_info *object, size_t index) {
     return index > 0 && index >= early_objects && !strstr(object->dlpi_name, "/vgpreload_");
 }
@@ -116,8 +117,9 @@ __attribute__((noinline)) static size_t scan_objects(void) {
     return count;
 }
 
-/* Valgrind runs this in place of the empty function by which the loader tells debuggers of new
- * objects, before their constructors. The first calls come before this program is relocated. */
+/* The loader calls the empty function _dl_debug_state to tell debuggers of new objects, before it
+ * runs their constructors. Valgrind runs this function in its place. The first calls come before
+ * this program is relocated, and must do nothing. */
 /* NOLINTNEXTLINE(*reserved-identifier,cert-dcl*) */
 void I_REPLACE_SONAME_FNNAME_ZU(ldZhlinuxZa, _dl_debug_state)(void) {
     if (early_objects != 0) {
@@ -143,7 +145,8 @@ subject guest_start(int argc, char **argv) {
     subject s = driver_start(argc, argv);
     const unsigned long long announced = scanned;
     (void)scan_objects();
-    if (scanned != announced) { /* The control: the loader must have announced every object. */
+    /* An object was loaded unannounced, so its requests may have run. */
+    if (scanned != announced) {
         log_event("stuck", 0, s.impl);
         _exit(EXIT_FAILURE);
     }

@@ -1,11 +1,11 @@
-/* What the drivers that run under Valgrind share. The other end is leakage/guest/log.py. */
+/* The code that all drivers under Valgrind share. leakage/guest/log.py reads what it logs. */
 #ifndef CTEXP_GUEST_H
 #define CTEXP_GUEST_H
 
 #include "driver.h"
 
-/* As driver_start. The implementation and its libraries lose their requests to Valgrind before any
- * of their code runs, and an instruction that Valgrind lacks is logged. */
+/* Does what driver_start does. It also removes the client requests from the implementation and its
+ * libraries before any of their code runs, and logs any instruction that Valgrind lacks. */
 subject guest_start(int argc, char **argv);
 
 /* Logs each request that was made, and ignored, since the last call. */

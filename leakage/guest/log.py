@@ -1,4 +1,4 @@
-"""Reads what guest.c logs: what the implementation did that Valgrind did not examine."""
+"""Reads guest.c's log of what Valgrind did not examine, and makes an engine's answer with it."""
 
 import contextlib
 import os
@@ -61,7 +61,7 @@ def _where(frame: Frame) -> str:
 
 
 class Log:
-    """Is filled in when the `with` block of `watching` ends."""
+    """The events that guest.c logged. They are read when the `with` block of `watching` ends."""
 
     def __init__(self, path: Path) -> None:
         self.path = path
@@ -94,13 +94,13 @@ class Log:
                 self._needs_scheduler = True
                 self.lacked = LackedInstruction(instruction="Go's scheduler", function="runtime")
             elif event == "stuck":
-                raise Misbehaved(f"Requests to Valgrind could not be taken out of {file}")
-        if died_of_it and not self.lacked:  # It has a handler of its own for the signal.
+                raise Misbehaved(f"ctexp could not disable the requests to Valgrind in {file}")
+        if died_of_it and not self.lacked:  # The code installed its own SIGILL handler.
             self.lacked = LackedInstruction(instruction="an instruction", function="its code")
 
     @property
     def doubt(self) -> str | None:
-        """Why part of the code went unexamined."""
+        """The reason why part of the code was not examined, or None."""
         if self._needs_scheduler:
             return _SCHEDULER
         if self.lacked:
@@ -111,7 +111,7 @@ class Log:
         return _FORKS if self.forks else None
 
     def skipped(self, question: Question, build: Build) -> Answer:
-        """The answer of a run that an instruction ended before it found anything."""
+        """Returns the answer for a run that Valgrind could not finish, and that found nothing."""
         cell = make_cell(question, build.info, "skipped", self.doubt or "", skip_cause="tool")
         return self._answer(cell)
 
@@ -125,8 +125,11 @@ class Log:
         hidden: str | None,
         **details: Any,
     ) -> Answer:
-        """`clean` is the reason for a pass. `hidden` names the features that Valgrind does not
-        show, if the code asks for any."""
+        """Returns the answer: a leak if there are findings, else inconclusive or a pass.
+
+        `clean` is the reason to give for a pass. `hidden` names the CPU features that Valgrind does
+        not show, if the code asks for the CPU's features.
+        """
         warning = _DISPATCH_WARNING.format(hidden) if hidden else ""
         details["other_cpu"] = bool(hidden) or None
         if findings:
@@ -143,16 +146,19 @@ class Log:
         cell.notes += [f"{each.name} in {_where(each)} was ignored." for each in self.requests]
         if self.requests and cell.breaks_claim:
             cell.reason = (
-                f"{cell.reason} Its requests to Valgrind were ignored: where a value is public on"
-                " purpose, name the finding under [[accept]]."
+                f"{cell.reason} Its requests to Valgrind were ignored. If a value is public on"
+                " purpose, add an [[accept]] entry for the finding."
             )
         return Answer(cell)
 
 
 @contextlib.contextmanager
 def watching() -> Iterator[Log]:
-    """Surrounds a driver's life. An illegal instruction ends the block quietly and sets `lacked`:
-    the code passed `check` natively, so that is Valgrind's shortcoming."""
+    """Yields a log for a driver that runs inside the `with` block, and reads it afterwards.
+
+    An illegal instruction ends the block without an exception, and sets `lacked`. The code has
+    passed `check` natively, so the instruction is one that Valgrind lacks.
+    """
     with tempfile.NamedTemporaryFile(prefix="ctexp-") as file:
         log, death = Log(Path(file.name)), None
         try:

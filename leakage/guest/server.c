@@ -1,8 +1,8 @@
-/* Starts Valgrind once for many cells. The other end is leakage/guest/server.py.
+/* A fork server, which lets Valgrind start once for many cells. leakage/guest/server.py sends it
+ * its orders.
  *
- * Each cell gets a fork of a process that has never loaded an implementation, and with it the
- * translations of the loader and the C library.
- */
+ * Each cell gets a fork of a process that has never loaded an implementation. The fork inherits
+ * Valgrind's translations of the loader and the C library. */
 #include "server.h"
 
 #include <dlfcn.h>
@@ -18,7 +18,9 @@
 
 enum { CHANNEL, OUTPUT, DESCRIPTORS };
 
-static char order[1 << 14]; /* the folder, the log, the library and the bits, each with its zero */
+/* An order is four strings, each ending in a zero byte: the folder, the log, the library and the
+ * bits. */
+static char order[1 << 14];
 
 static void require(int done) {
     if (!done) {
@@ -52,7 +54,8 @@ static char *after(char *text) {
 void serve_forks(int server, char **argv, const char **log_path) {
     static char channel[16];
     (void)prctl(PR_SET_PDEATHSIG, SIGKILL);
-    (void)dlsym(dlopen(LIBM_SO, RTLD_NOW), "fma"); /* has the rest of the loader translated */
+    /* This makes Valgrind translate the rest of the loader before the first fork. */
+    (void)dlsym(dlopen(LIBM_SO, RTLD_NOW), "fma");
     for (;;) {
         int descriptors[DESCRIPTORS], status = 0;
         receive_order(server, descriptors);

@@ -1,7 +1,7 @@
-"""Starts a driver under Valgrind: afresh, or under qemu-user as a fork of one that waits.
+"""Starts a driver under Valgrind, as a new process or, under qemu-user, from a fork server.
 
-Emulated, Valgrind takes seconds to translate the loader and the C library, which is more than most
-cells need for the implementation. The other end is server.c.
+Under emulation Valgrind takes seconds to translate the loader and the C library, which is more than
+most cells need for the implementation. The server, in server.c, pays that only once.
 """
 
 import contextlib
@@ -27,7 +27,7 @@ from ctexp.leakage.guest import go
 from ctexp.leakage.guest.log import Log
 
 _NUMBER = struct.Struct("<i")
-_TOLD_BYTES = 300  # of its last output, if it dies
+_TOLD_BYTES = 300  # how much of Valgrind's last output is quoted if it dies
 _START_SECONDS = 3 * GRACE_SECONDS * cross.SLOWDOWN
 
 
@@ -44,7 +44,7 @@ Preparer = Callable[[], contextlib.AbstractContextManager[ServerSetup]]
 
 
 class _Server:
-    """It ends with the thread that started it."""
+    """A driver that waits under Valgrind to be forked. It ends with the thread that started it."""
 
     def __init__(self, key: Hashable, prepare: Preparer, driver: Path, build: Build) -> None:
         resources = contextlib.ExitStack()
@@ -66,7 +66,10 @@ class _Server:
         resources.callback(self.process.end)
 
     def number(self, seconds: float | None) -> int | None:
-        """The next that it tells: a fork's process id, then its wait status."""
+        """Returns the server's next number, or None if none comes within `seconds`.
+
+        For each fork, the server sends its process id and later its wait status.
+        """
         poller = select.poll()
         poller.register(self.socket, select.POLLIN)
         if not poller.poll(None if seconds is None else seconds * 1000):
@@ -92,7 +95,7 @@ class _Fork(Process):
                 if time.monotonic() > deadline:
                     raise Misbehaved(f"Valgrind did not start within {_START_SECONDS:.0f} s")
         except BaseException:
-            server.process.end()  # or the next fork would be told this one's id
+            server.process.end()  # Otherwise the next fork would be told this one's id.
             raise
         super().__init__(pid)
 
@@ -122,10 +125,11 @@ def _server(tool: Hashable, prepare: Preparer, driver: Path, build: Build) -> _S
 def start(
     tool: Hashable, prepare: Preparer, driver: Path, build: Build, bits: int, log: Log
 ) -> Iterator[tuple[Child, Path]]:
-    """Yields a driver that is yet to be entered, and the folder of its `Setup`.
+    """Yields a `Child`, which the caller must still enter, and the folder of its `ServerSetup`.
 
-    `tool` is equal wherever `prepare` would set up the same. An implementation that needs
-    variables of its own gets no fork, since they must be there when the process starts.
+    A server is reused for the same `tool`, so two tools may be equal only if `prepare` sets them up
+    alike. An implementation with environment variables of its own gets a new process, since they
+    must be set when the process starts.
     """
     if not cross.is_foreign(build.machine) or build.impl.manifest.env:
         with prepare() as setup:

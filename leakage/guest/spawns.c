@@ -1,4 +1,4 @@
-/* Notices the ways of starting a process that run no handler of pthread_atfork. */
+/* Logs the calls that start a process without running the handlers of pthread_atfork. */
 #include "guest.h"
 
 #include <dlfcn.h>
@@ -24,7 +24,7 @@ LOGGED(FILE *, popen, (const char *command, const char *mode), command, mode)
 LOGGED(int, system, (const char *command), command)
 /* NOLINTEND(readability-inconsistent-declaration-parameter-name) */
 
-/* Valgrind makes a fork of it in any case. */
+/* Valgrind turns vfork into fork anyway, and fork runs the handlers. */
 pid_t vfork(void) {
     return fork();
 }

@@ -1,1 +1,1 @@
-"""What an audit knows of AArch64."""
+"""The parts of an audit that are specific to AArch64."""

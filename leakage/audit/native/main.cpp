@@ -16,9 +16,9 @@ constexpr int HEAP_STEP_BYTES = 8 << 20;
 
 Audit *running = nullptr;
 
-/* The program's faults are this process's. It was not inside the C library then, so the handler
- * may use all of that. Any other fault is a bug here, and happens again once the handler is gone.
- */
+/* The program runs in this process, so its faults arrive here. The auditor was then not inside its
+ * own C library, so the handler may call any function. Any other fault is a bug in the auditor. The
+ * handler then returns, and the fault happens again and ends the process. */
 void on_signal(int signal) {
     if (running->end_by(signal)) {
         _exit(EXIT_SUCCESS);

@@ -1,1 +1,1 @@
-"""What an audit knows of x86-64."""
+"""The parts of an audit that are specific to x86-64."""

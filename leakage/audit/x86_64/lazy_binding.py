@@ -1,6 +1,7 @@
-"""Finds where the program would have bound a function lazily, which an audit does not let it do.
+"""Finds the calls that would be bound lazily if the program ran by itself.
 
-The dynamic linker then saves the registers on the stack, and leaves them there.
+An audit sets LD_BIND_NOW, so it never sees lazy binding. Outside the audit, the dynamic linker
+would save the registers on the stack at such a call, and so leave a copy of any secret in them.
 """
 
 import functools
@@ -13,9 +14,9 @@ from ctexp.harness import elf
 from ctexp.leakage.sites import Place
 
 _JUMP_THROUGH_SLOT = re.compile(rb"\xf2?\xff\x25(.{4})", re.DOTALL)  # [bnd] jmp *offset(%rip)
-_JUMP_BYTES, _JUMP_SLOT = 7, 7  # The second is a kind of relocation.
+_JUMP_BYTES, _JUMP_SLOT = 7, 7  # the longest such jump, and R_X86_64_JUMP_SLOT
 _DT_BIND_NOW = 24
-_NOW_FLAGS = {30: 8, 0x6FFFFFFB: 1}  # the bit that says the same in DT_FLAGS, and in DT_FLAGS_1
+_NOW_FLAGS = {30: 8, 0x6FFFFFFB: 1}  # DF_BIND_NOW in DT_FLAGS, and DF_1_NOW in DT_FLAGS_1
 
 
 @functools.lru_cache(maxsize=16)

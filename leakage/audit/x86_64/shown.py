@@ -1,7 +1,7 @@
-"""What CPUID tells an audited program.
+"""Lists the features that CPUID shows an audited program.
 
-A target lists only what ctexp's own kernels need. A library also chooses its hash and its cipher by
-the CPU, so it is shown the rest of a real one too.
+A --target lists only the features that ctexp's own kernels need. A library also chooses its hash
+and its cipher by the CPU, so the program is shown the other features of a real CPU too.
 """
 
 from collections.abc import Iterable
@@ -19,7 +19,7 @@ MODELS = {
     "x86-64-adx": ("Broadwell", _BROADWELL),
     "x86-64-ifma": ("Ice Lake", _ICE_LAKE),
 }
-VARIABLES = {"LD_BIND_NOW": "1"}  # Lazy binding needs xsave, which has no rule.
+VARIABLES = {"LD_BIND_NOW": "1"}  # Lazy binding uses xsave, which the prover has no rule for.
 
 
 def request(shown: frozenset[str] | None) -> Iterable[str]:

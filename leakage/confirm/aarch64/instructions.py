@@ -1,4 +1,4 @@
-"""The `Instructions` of AArch64."""
+"""Implements `probes.Instructions` for AArch64."""
 
 import re
 from collections.abc import Callable, Sequence
@@ -34,7 +34,7 @@ def moved(code: bytes, address: int) -> Code:
 
 
 def _register(name: str) -> Register:
-    """Of a vector, such as v3.4s, the lowest element."""
+    """Returns the register with that name. For a vector such as v3.4s, it is the lowest element."""
     if name == "sp" or name.endswith("zr"):
         return STACK_POINTER if name == "sp" else Register()
     number = int(name[1:].partition(".")[0])
@@ -43,7 +43,7 @@ def _register(name: str) -> Register:
 
 
 def _size(mnemonic: str, operands: str) -> int:
-    """Is 1 for all but the plain loads and stores, since they touch at least that."""
+    """Returns how many bytes a plain load or store accesses, and 1 as a lower bound for others."""
     if not (found := re.fullmatch(r"(?:ld|st)(?:u?rs?([bhw])?|n?(p))", mnemonic)):
         return 1
     return _BYTES[found[1] or operands[0]] * (2 if found[2] else 1)

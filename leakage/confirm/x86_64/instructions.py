@@ -1,4 +1,4 @@
-"""The `Instructions` of x86-64."""
+"""Implements `probes.Instructions` for x86-64."""
 
 import functools
 import re
@@ -11,7 +11,8 @@ from ctexp.leakage.confirm import probes
 from ctexp.leakage.confirm.probes import Code, Jump, Probe, Register, Term
 from ctexp.leakage.prove.kinds import SiteKind
 
-# In the order of <sys/ucontext.h>, each with the names of its low 64, 32, 16 and 8 bits.
+# The registers in the order of <sys/ucontext.h>, each with the names of its low 64, 32, 16 and 8
+# bits.
 _NAMES = [(f"r{n}", f"r{n}d", f"r{n}w", f"r{n}b") for n in range(8, 16)]
 _NAMES += [(f"r{n}", f"e{n}", n, f"{n}l") for n in ("di", "si", "bp")]
 _NAMES += [(f"r{n}x", f"e{n}x", f"{n}x", f"{n}l") for n in "bdac"] + [("rsp", "esp", "sp", "spl")]
@@ -21,7 +22,7 @@ _REGISTERS = {
     for halvings, name in enumerate(names)
 } | {f"{width}mm{n}": Register(32 + 2 * n, 64) for width in "xyz" for n in range(16)}
 _REGISTER, _MEMORY = 1, 3  # Capstone's types of operand
-_JUMP_BACK = b"\xff\x25\0\0\0\0"  # to the address that follows it
+_JUMP_BACK = b"\xff\x25\0\0\0\0"  # jumps to the address in the 8 bytes after it
 _STAYS = re.compile(r"j|l?call|l?ret|loop|sys|int|xbegin")
 _PARTIAL = "gather|scatter|maskmov|{k"  # accesses that need not touch their last byte
 _SIGNS = {"d": 0x8000000080000000, "s": 0x8000000080000000, "q": 1 << 63, "u": 0x8080808080808080}
@@ -56,12 +57,12 @@ def moved(code: bytes, address: int) -> Code:
 
 
 def _register(instruction: Any, number: int) -> Register:
-    """Raises KeyError for one that is not saved where breakpoints.h looks."""
+    """Returns the register that Capstone numbers so. Raises KeyError if breakpoints.h lacks it."""
     return _REGISTERS[instruction.reg_name(number)] if number else Register()
 
 
 def _address(instruction: Any, operand: Any) -> Term:
-    """Of a gather, that of the first element."""
+    """Returns the address of a memory operand. For a gather, it is that of the first element."""
     memory = operand.mem
     if instruction.reg_name(memory.segment) in ("fs", "gs"):
         raise KeyError("segment")
@@ -95,7 +96,7 @@ def _division(instruction: Any) -> Probe | None:
 
 
 def _mask(instruction: Any) -> Probe | None:
-    """Only the low 128 bits are seen."""
+    """Returns a probe for the mask of a masked move. It sees only the mask's low 128 bits."""
     if "maskmov" not in (name := _name(instruction)):
         return None
     low = _register(instruction, instruction.operands[1].reg)

@@ -31,7 +31,8 @@ void count_instead(const Decoded &it, Machine &machine) {
     write(machine, it.d, 64, constant(++count));
 }
 
-/* It looks for an `mrs` of one of the counters, which are all of that group but the frequency. */
+/* Replaces the rule of an `mrs` that reads a counter. Every system register in the group of the
+ * counter's frequency is a counter, except the frequency itself. */
 void make_repeatable(Instruction &instruction) {
     constexpr u32 READ_FREQUENCY = 0xD53BE000;
     if (instruction.mnemonic != nullptr && instruction.flow == Flow::Next) {
@@ -42,7 +43,7 @@ void make_repeatable(Instruction &instruction) {
     }
 }
 
-/* These four have other bits on x86-64. O_LARGEFILE means nothing to a 64-bit process. */
+/* These four flags have other values on x86-64. O_LARGEFILE means nothing to a 64-bit process. */
 int open_flags(int flags) {
     constexpr int DIRECTORY = 040000, NOFOLLOW = 0100000, DIRECT = 0200000, LARGEFILE = 0400000;
     return (flags & ~(DIRECTORY | NOFOLLOW | DIRECT | LARGEFILE)) |
@@ -94,7 +95,7 @@ const Platform PLATFORM = {
     aarch64::make_repeatable,
 };
 
-/* Its concrete machine runs every instruction by its rule. */
+/* AArch64 has no accelerator. The concrete machine runs every instruction by its rule. */
 std::unique_ptr<Accelerator> make_accelerator(const Image &) {
     return nullptr;
 }

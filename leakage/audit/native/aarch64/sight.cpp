@@ -32,5 +32,6 @@ void see_division(const Instruction &instruction, Machine &machine, Sights &sigh
     }
 }
 
-/* The one such site is a compare-and-swap, which shows whether it stores. */
+/* The only mask site on AArch64 is a compare-and-swap, which reveals whether it stores. Nothing is
+ * recorded for it, so it is never confirmed. */
 void see_mask(const Instruction &, Machine &, Sights &) {}

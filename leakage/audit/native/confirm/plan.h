@@ -1,4 +1,4 @@
-/* Which secrets a rerun changes, and how. */
+/* A plan says which marked ranges one rerun changes, and how. */
 #pragma once
 
 #include "process/transcript.h"
@@ -6,18 +6,19 @@
 struct Plan {
     enum Pattern : u8 {
         Own,      /* changes nothing */
-        Inverted, /* changes one byte of each range */
+        Inverted, /* inverts one byte of each range */
         Random,
-        Filled, /* with one byte */
+        Filled, /* sets every byte to `seed` */
         Edges,  /* Each byte is one at which a carry or a sign changes. */
-        Short,  /* Zeros are at one end. */
+        Short,  /* random bytes, with zeros at one end */
     };
 
     Pattern pattern = Own;
     u64 seed = 0;           /* or the byte to fill with */
-    u64 first = 0, end = 0; /* of the marked ranges that it changes, by their indexes */
+    u64 first = 0, end = 0; /* the indexes of the marked ranges to change */
 
-    /* If so, it shows nothing of what the program had in those ranges. */
+    /* Says whether the new bytes are independent of the program's own secret. Only such bytes may
+     * be stored in a finding. */
     bool is_generated() const {
         return pattern > Inverted;
     }

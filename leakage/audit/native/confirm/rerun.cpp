@@ -10,13 +10,16 @@
 
 namespace {
 
-/* A finding stores the changed bytes, so a run changes no more than these. */
+/* A finding stores the changed bytes, so a run changes at most this many. */
 constexpr u64 MAX_CHANGED_BYTES = 16 << 10;
 
+/* A run's visits are shared out among its sites, and its stops among their instructions. A stop is
+ * a visit only if it comes through the site's chain of calls. */
 constexpr u64 VISITS_FOR_ALL = 1 << 16, LEAST_VISITS_FOR_EACH = 64;
 constexpr u64 STOPS_FOR_ALL = 200'000, LEAST_STOPS_FOR_EACH = 500;
 
-/* To stop at other addresses, it must translate all code again. */
+/* Changing the stops makes the accelerator translate all code again. So a stop that is no longer
+ * needed stays until this many stops have been wasted. */
 constexpr u64 IDLE_STOPS_WORTH_THAT = 10'000;
 
 Sight passing(std::string_view bytes) {
@@ -120,7 +123,7 @@ void Rerun::serve(const Instruction &instruction, const std::vector<Watch *> &he
     } else if (instruction.service == Service::SystemCall) {
         try {
             registers[front_end_->convention().result] = constant(kernel_.call(registers));
-        } catch (const Unfollowed &) { /* Other arguments have no answer in the transcript. */
+        } catch (const Unfollowed &) { /* Changed arguments have no answer in the transcript. */
             note_arguments();
             throw;
         }
@@ -164,7 +167,8 @@ std::optional<u64> Rerun::answer(const u64 *words, const std::vector<Watch *> &h
     return event.answer;
 }
 
-/* Only the bits that `masks` has are secret, if it is given. */
+/* Counts a mark, and changes its bytes if the plan says so. If `masks` is given, only the bits that
+ * are set in it are secret. */
 void Rerun::mark(Range range, const u8 *masks) {
     AddressSpace::Opened opened(space_, range);
     space_.for_each_readable(range, [&](Range part) {
@@ -212,7 +216,8 @@ void Rerun::change(Range range, const u8 *masks, u64 index) {
     log_->text_size += text.size();
 }
 
-/* Only the bits that `masks` lacks are public, if it is given. */
+/* Adds the bytes to the hash of all that has been declassified. If `masks` is given, only the bits
+ * that are clear in it are public. */
 void Rerun::declassify(Range range, const u8 *masks) {
     if (log_ == nullptr) {
         return;
@@ -243,7 +248,8 @@ bool Rerun::is_open(const Halt &halt) const {
            std::any_of(halt.watches.begin(), halt.watches.end(), wants_more);
 }
 
-/* It drops the instructions that have had their share of the run's time. */
+/* Tells the concrete machine where to stop, and drops the instructions that have had their share of
+ * stops or visits. */
 void Rerun::set_stops() {
     std::unordered_set<u64> stops;
     for (auto entry = watches_.begin(); entry != watches_.end();) {
@@ -295,7 +301,8 @@ void Rerun::see_in_model(WatchedSite::Kind kind, std::string_view name, Sights &
     }
 }
 
-/* The size of a block that is freed lies before it. */
+/* Records the address or the sizes that the allocator is given. For a block that is freed, glibc
+ * keeps the size in the word before it. */
 void Rerun::see_in_allocator(WatchedSite::Kind kind, const Library::Allocator &allocator,
                              Sights &sights) {
     if (kind == WatchedSite::Address) {
@@ -312,7 +319,8 @@ void Rerun::see_in_allocator(WatchedSite::Kind kind, const Library::Allocator &a
     }
 }
 
-/* Leaves out what shows only once the instruction has run. */
+/* Returns what can be seen at a site before its instruction runs. `visit` adds a branch's
+ * outcome. */
 Sights Rerun::see(const WatchedSite &site, const Instruction &instruction) {
     Sights sights;
     Machine &machine = follower_.machine;
@@ -332,7 +340,8 @@ Sights Rerun::see(const WatchedSite &site, const Instruction &instruction) {
     return sights;
 }
 
-/* What can be seen before is noted before, since the instruction may crash. */
+/* Runs a watched instruction. What can be seen beforehand is noted first, since the instruction may
+ * crash. */
 void Rerun::visit(const Instruction &instruction, const std::vector<Watch *> &here) {
     u64 count = follower_.registers()[instruction.steering.back()].bits;
     u64 work = follower_.machine.report.work;

@@ -1,6 +1,7 @@
 /* Runs the program again on the concrete machine alone, and notes what it does at some sites.
  *
- * All that it gets from outside is replayed, so it can neither change a file nor print. */
+ * Its system calls are answered from the audit's transcript, so it can neither change a file nor
+ * print. */
 #pragma once
 
 #include "confirm/plan.h"
@@ -13,18 +14,20 @@ struct WatchedSite {
     enum Kind : u8 { Branch, Address, Division, Allocation, Mask, SystemCall, Check };
 
     Kind kind;
-    u64 detail; /* the low bits of an address that matter less, or a mask of arguments */
+    /* For an address, how many low bits the finding's kind ignores. For a system call, a mask of
+     * the secret arguments. */
+    u64 detail;
     std::vector<u64> stack; /* innermost first */
 };
 
-/* What one run did. The process that started it reads this, however the run has ended. */
+/* What one run did. It lies in shared memory, so the parent can read it even after a crash. */
 struct RunLog {
     struct Visit {
-        u32 site, number;  /* The second counts from 0. */
-        u32 part;          /* which of its sights */
+        u32 site, number;  /* the site's index, and which visit this is, from 0 */
+        u32 part;          /* which of the visit's sights this is */
         u32 marks;         /* how many ranges were marked before it */
-        u32 earlier_marks; /* how many of those before the last declassification */
-        u64 declassified;  /* a hash of all that was, up to here */
+        u32 earlier_marks; /* how many of them came before the last declassification */
+        u64 declassified;  /* a hash of all that was declassified up to here */
         Sight sight;
     };
     static constexpr u64 MAX_VISITS = 1 << 18;
@@ -36,14 +39,14 @@ struct RunLog {
 
 class Rerun : AddressSpace::Watcher {
   public:
-    /* `branch_out` is called at the first mark. It must call `follow`, if it returns at all. */
+    /* `branch_out` is called at the first mark. If it returns, it must have called `follow`. */
     Rerun(const Request &request, int channel, std::function<void()> branch_out);
 
     /* Returns or throws once the run is over. */
     void run();
 
-    /* Has the rest of the run change secrets by that plan, for at most so many instructions. It
-     * watches those of the sites whose indexes are `wanted`. */
+    /* Makes the rest of the run change the secrets as `plan` says, and stop after `steps`
+     * instructions. It watches the sites whose indexes are in `wanted`. */
     void follow(const Plan &plan, u64 steps, const std::vector<WatchedSite> &sites,
                 const std::vector<u32> &wanted, RunLog &log);
 
@@ -53,7 +56,7 @@ class Rerun : AddressSpace::Watcher {
         u32 index, visits = 0;
     };
 
-    /* An instruction with sites. Other calls than theirs may reach it too. */
+    /* An instruction at which sites are watched. Other chains of calls may reach it too. */
     struct Halt {
         std::vector<Watch> watches;
         u64 stops = 0;
@@ -100,5 +103,5 @@ class Rerun : AddressSpace::Watcher {
     u64 marks_ = 0, earlier_marks_ = 0, changed_bytes_ = 0, declassified_ = 0;
     std::unordered_map<u64, Halt> watches_; /* by address */
     u64 visits_for_each_ = 0, stops_for_each_ = 0;
-    u64 idle_stops_ = 0; /* at instructions that are no longer open */
+    u64 idle_stops_ = 0; /* stops at instructions that need no more visits */
 };

@@ -1,7 +1,8 @@
-/* The program runs once up to its first mark, and a child process goes on from there for each plan.
+/* The program runs once up to its first mark. From there, a child process goes on for each plan.
  *
  * Two runs confirm a site if they differ in their nth pass through it, and have declassified the
- * same values before that. Changed secrets may crash or loop for ever, so each run has limits. */
+ * same values before that. With a changed secret the program may crash or loop for ever, so each
+ * run has limits. */
 #include "confirm/search.h"
 
 #include "confirm/rerun.h"
@@ -20,14 +21,14 @@
 
 namespace {
 
-/* Of CPU time, so that other work on the host does not change the result. */
+/* These limits are in CPU time, so that other work on the host does not change the result. */
 constexpr i64 SEARCH_MICROSECONDS = 750'000, RUN_MICROSECONDS = 200'000;
 
 constexpr u64 SPARE_STEPS = 1'000'000;
 constexpr u64 MAX_CHANGED_MARKS = 64, SINGLE_MARKS = 8, VARIED_RUNS = 64;
 
-/* A site stays watched for this many runs, in case they need no secret of the user's.
- */
+/* A witness that needs the program's own secret cannot be stored in full. So its site stays watched
+ * for this many more runs, in case they give a witness with generated secrets only. */
 constexpr u64 RUNS_FOR_BETTER = 4;
 
 i64 microseconds_used() {
@@ -42,7 +43,7 @@ i64 microseconds_used() {
     return total;
 }
 
-/* SIGPROF then ends the process. */
+/* Makes SIGPROF end the process after that much CPU time. 0 removes the limit. */
 void limit_time(i64 microseconds) {
     itimerval timer{{}, {microseconds / 1'000'000, microseconds % 1'000'000}};
     setitimer(ITIMER_PROF, &timer, nullptr);
@@ -69,9 +70,13 @@ class Search {
         u32 visit;
         unsigned quality;
     };
-    static constexpr unsigned IS_GENERATED = 1, IS_AS_FAR = 2; /* as its kind says that it moves */
+    /* The bits of a witness's quality. IS_GENERATED says that neither run used the program's own
+     * values for the changed marks. IS_AS_FAR says that an address moved as far as the finding's
+     * kind says. */
+    static constexpr unsigned IS_GENERATED = 1, IS_AS_FAR = 2;
 
-    /* The passes through a site, by a hash of their number and of what was declassified. */
+    /* What the search knows of one site. The key of `seen` is a hash of the visit's number and of
+     * what was declassified before it, so only comparable visits meet. */
     struct Progress {
         std::unordered_map<u64, std::array<std::optional<Seen>, 2>> seen; /* by `is_generated` */
         std::optional<Witness> witness;
@@ -97,8 +102,10 @@ class Search {
     RunLog *log_;
     std::deque<Plan> plans_;
     std::vector<Run> runs_;
-    std::set<std::pair<u64, u64>> windows_; /* of the marks that are worth changing together */
-    std::map<u32, std::pair<u64, u64>> marks_before_; /* by site: the latest ones, in the own run */
+    std::set<std::pair<u64, u64>> windows_; /* ranges of marks that already have plans */
+    /* For each site: `earlier_marks` and `marks` at its first visit with the program's own
+     * secrets. */
+    std::map<u32, std::pair<u64, u64>> marks_before_;
 };
 
 Search::Search(const Request &request, const Channel &channel)
@@ -107,7 +114,7 @@ Search::Search(const Request &request, const Channel &channel)
       log_(static_cast<RunLog *>(mmap(nullptr, sizeof(RunLog), PROT_READ | PROT_WRITE,
                                       MAP_SHARED | MAP_ANONYMOUS, -1, 0))) {
     if (log_ == MAP_FAILED) {
-        throw std::runtime_error("It cannot map memory.");
+        throw std::runtime_error("The auditor cannot map memory.");
     }
     for (auto [line, end] = request.settings.equal_range("site"); line != end; ++line) {
         const std::vector<u64> &numbers = line->second;
@@ -125,7 +132,7 @@ void Search::run() {
     limit_time(i64(limits_.at(1)) + SEARCH_MICROSECONDS);
     try {
         rerun_.run();
-    } catch (...) { /* which is how most runs end */
+    } catch (...) { /* Most runs end by throwing. */
     }
 }
 
@@ -140,8 +147,9 @@ void Search::add_plain_plans(u64 first, u64 end) {
     }
 }
 
-/* What was marked before a declassification can seldom change without changing that. So the later
- * marks get runs of their own. So do single marks, since a key may be invalid as a whole. */
+/* Adds plans that change only some of the marks. A secret that was marked before a declassification
+ * can seldom change without changing the declassified value, so the later marks get runs of their
+ * own. So do single marks, since a key whose parts are all changed may be invalid. */
 void Search::plan_for_marks() {
     std::vector<u32> open = open_sites();
     for (u32 site : open) {
@@ -157,8 +165,9 @@ void Search::plan_for_marks() {
     }
 }
 
-/* The last plans change each of the first bytes alone, which leaves the rest valid. Then they try
- * each value, which a comparison with a public byte needs. */
+/* Adds the last plans. After a mix of patterns, they invert one byte at a time, which leaves the
+ * rest of a secret valid. Then they fill the secret with each value of a byte, to satisfy a
+ * comparison with a public byte. */
 void Search::plan_variations() {
     std::vector<std::pair<u64, u64>> windows(windows_.begin(), windows_.end());
     constexpr Plan::Pattern PATTERNS[] = {Plan::Inverted, Plan::Edges, Plan::Short, Plan::Random};
@@ -200,7 +209,8 @@ std::vector<u32> Search::open_sites() {
     return open;
 }
 
-/* Returns only in a child, which then goes on with the program. */
+/* Forks a child for each plan, compares the runs, and sends the result. It returns only in a child,
+ * which then goes on with the program. */
 void Search::branch_out() {
     limit_time(0);
     i64 deadline = microseconds_used() + SEARCH_MICROSECONDS;
@@ -308,5 +318,5 @@ void Search::send() {
 } // namespace
 
 void search_for_inputs(const Request &request, const Channel &channel) {
-    (new Search(request, channel))->run(); /* which lasts as long as the process */
+    (new Search(request, channel))->run(); /* It is never freed. */
 }

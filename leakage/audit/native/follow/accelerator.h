@@ -9,14 +9,14 @@
 /* The calls that have not returned. After a longjmp, it also has some that never will. */
 struct CallLog {
     struct Call {
-        u64 address, stack_pointer; /* before it */
+        u64 address, stack_pointer; /* the call's address, and the stack pointer before it */
     };
 
     Call calls[1 << 16];
     u16 depth; /* the index of the last one. It wraps around. */
 };
 
-/* Where the log lies, so that translated code can keep it. */
+/* The log lies at a fixed address, so that translated code can update it. */
 constexpr u64 CALL_LOG_ADDRESS = OWN_WINDOW.start, CALL_LOG_END = CALL_LOG_ADDRESS + (2 << 20);
 
 class Accelerator {
@@ -28,25 +28,26 @@ class Accelerator {
     /* Runs at most `limit` instructions, and returns how many. It updates the address. */
     virtual u64 run(u64 &address, u64 limit) = 0;
 
-    /* It has its own copy of the registers. Throws Stop if one that it needs is not known. */
+    /* The accelerator has its own copy of the registers, which these two load and read back. `take`
+     * throws Stop if a register that it needs is not known. */
     virtual void take(const Registers &registers) = 0;
     virtual void give(Registers &registers) = 0;
 
-    /* Leaves the instruction at that address to its rule. */
+    /* Never runs the instruction at that address, so that its rule is used instead. */
     virtual void leave_out(u64 address) = 0;
 
-    /* These two are for reruns, and hold for what it runs after the next `forget`. It leaves the
-     * instructions that read the time or draw random numbers to their rules. And it runs one of the
-     * `stops` only as its first instruction. */
+    /* These two are for reruns, and take full effect after the next `forget`. The first leaves the
+     * instructions that read the time or draw random numbers to their rules. The second makes `run`
+     * end before any of the `stops`, unless it starts there. */
     virtual void leave_out_chance() = 0;
     virtual void stop_at(const std::unordered_set<u64> &stops) = 0;
 
-    /* Is for code that has been unmapped or changed. */
+    /* Drops what it has translated. Call it when code has been unmapped or changed. */
     virtual void forget(Range range) = 0;
 
     virtual void set_thread_pointer(u64 address) = 0;
 
-    /* Where it is running, to within a straight run of instructions. */
+    /* Returns the start of the straight run of instructions that it is running. */
     virtual u64 address() const = 0;
 };
 

@@ -51,7 +51,7 @@ void Audit::code_added(Range range, int file, u64 offset) {
     }
 }
 
-/* Instructions are decoded with it, so it cannot change. */
+/* The thread pointer is built into decoded instructions, so it can be set only once. */
 void Audit::set_thread_pointer(u64 address) {
     if (std::exchange(has_thread_pointer_, true)) {
         throw Unfollowed{"threads"};
@@ -62,7 +62,8 @@ void Audit::set_thread_pointer(u64 address) {
     }
 }
 
-/* The allocator draws a key of its own, which is no secret of the program's. */
+/* Marks random bytes as secret, for --secret-random. It skips those that the allocator draws for
+ * its own key, which is not a secret of the program's. */
 void Audit::mark_random(Range range) {
     std::vector<CallLog::Call> calls = follower_.calls();
     if (std::none_of(calls.begin(), calls.end(), [&](const CallLog::Call &call) {
@@ -79,7 +80,8 @@ void Audit::note_write(Range range) {
     }
 }
 
-/* Both machines stand at the instruction. */
+/* Carries out a client request, a system call or a write of the thread pointer. Both machines must
+ * stand at the instruction. */
 void Audit::serve(const Instruction &instruction) {
     Registers &real = follower_.registers(), &abstract = leader_.machine.registers;
     if (instruction.service == Service::ClientRequest) {
@@ -132,7 +134,8 @@ u64 Audit::count_errors() {
     return std::stoull(channel_.receive("\n"));
 }
 
-/* If the concrete machine was running, it is that one which could not go on. */
+/* Sends the last message, with the call stack at which the audit ended. That is the concrete
+ * machine's stack if it was running, or if the abstract machine has not started. */
 void Audit::send_end(const std::string &members) {
     leader_.machine.report.is_on_trial = false;
     leader_.frames.interrupt();

@@ -1,4 +1,5 @@
-/* One run of a program: both machines, and the services that it asks for. */
+/* One audit of a program. It owns both machines, and serves the program's requests and system
+ * calls. */
 #pragma once
 
 #include "follow/requests.h"
@@ -9,9 +10,11 @@ class Audit : AddressSpace::Watcher {
   public:
     Audit(const Request &request, const Channel &channel);
 
-    /* Each sends the answer. The second is for a signal handler, and says whether it was the
-     * program that caused the signal. */
+    /* Follows the program to its end, and sends the answer. */
     void run();
+
+    /* Call this from a signal handler. If the program caused the signal, it sends the answer and
+     * returns true. */
     bool end_by(int signal);
 
   private:

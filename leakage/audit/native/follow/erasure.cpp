@@ -27,11 +27,11 @@ u64 Erasure::value_of(unsigned slot) const {
 }
 
 void Erasure::before(Instruction &instruction) {
-    if (instruction.address == library_.exit_address) { /* whose work would hide these two */
+    if (instruction.address == library_.exit_address) { /* `exit` would overwrite the evidence. */
         check_registers("main");
         check_dead_stack("main");
     }
-    if (!instruction.has_outputs) { /* so it runs for the first time */
+    if (!instruction.has_outputs) { /* It is running for the first time. */
         learn_outputs(machine_, instruction);
         if (instruction.flow == Flow::Jump && instruction.target == 0 && has_secret_register()) {
             first_jumps_.insert(instruction.address);
@@ -56,6 +56,7 @@ void Erasure::after(const Instruction &instruction) {
     }
 }
 
+/* Notes that a range of the stack has been given up. */
 void Erasure::bury(Range range) {
     if (range.start < range.end && stack.has(range.start) && stack.has(range.end)) {
         for_each_cell(range, [](u64, Notes &notes, u64 bytes) { notes.dead |= bytes; });
@@ -132,7 +133,8 @@ std::vector<Erasure::Byte> Erasure::secrets_in(Range range, bool only_dead) {
     return found;
 }
 
-/* A byte whose writer is not known is put down to where it is seen. */
+/* Returns the record of what a writer left in a place, and creates it if need be. A byte whose
+ * writer is not known is blamed on the instruction at which it is found. */
 Erasure::Left &Erasure::left_by(const char *place, Trail writer, bool is_marked,
                                 const char *moment) {
     Trail here = machine_.here();
@@ -150,7 +152,8 @@ void Erasure::report(const std::vector<Byte> &bytes, const char *moment) {
     }
 }
 
-/* glibc keeps a block's size before it, with three flags. Is empty for a null pointer. */
+/* Returns the usable bytes of a block from malloc, or an empty range for a null pointer. glibc
+ * keeps the size, with three flags, in the word before the block. */
 Range Erasure::block_at(u64 start) {
     constexpr u64 FLAGS = 7, IS_MAPPED = 2, LEAST_BYTES = 32;
     if (!machine_.memory.holds(ABSOLUTE, i64(start - 8), 8, false)) {
@@ -161,7 +164,7 @@ Range Erasure::block_at(u64 start) {
     return {start, start + size - ((header & IS_MAPPED) != 0 ? 16 : 8)};
 }
 
-/* It looks at a block before the allocator's own links overwrite the first bytes. */
+/* A freed block is examined on entry, before the allocator's links overwrite its first bytes. */
 void Erasure::enter_allocator(const Library::Allocator &allocator) {
     if (!allocator.frees()) {
         return;
@@ -201,7 +204,8 @@ bool Erasure::has_secret_register() const {
     return false;
 }
 
-/* The flags count as one byte. Those that the manual leaves undefined hold no secret. */
+/* Reports the registers that hold a secret. All flags together count as one byte. A flag that the
+ * CPU's manual leaves undefined does not count as secret. */
 void Erasure::check_registers(const char *moment) {
     for (unsigned slot = 0; slot < SLOTS; slot++) {
         const Word &value = machine_.registers[slot];
@@ -230,7 +234,8 @@ void Erasure::check_dead_stack(const char *moment) {
     report(secrets_in({lowest_live, stack.end}, true), moment);
 }
 
-/* Without the allocator's names, any block may be one that has been freed. */
+/* If the allocator's symbols are missing, any block may have been freed unseen. So the whole heap
+ * is then examined at every check. */
 void Erasure::check(Scope scope, const char *moment) {
     check_registers(moment);
     if (scope == Scope::Everything) {

@@ -1,5 +1,6 @@
-/* Finds the bytes that still depend on a secret when the program is done with them, and what wrote
- * them. It must see each instruction, so the abstract machine uses no summaries beside it. */
+/* Finds the bytes that still depend on a secret when the program is done with them, and the
+ * instructions that wrote them. It must see every instruction, so the abstract machine uses no
+ * summaries while it is on. */
 #pragma once
 
 #include "follow/library.h"
@@ -12,36 +13,37 @@ class Erasure {
 
     Range stack{};
 
-    /* These two go around each instruction. */
+    /* Call these before and after each instruction. */
     void before(Instruction &instruction);
     void after(const Instruction &instruction);
 
     /* The program, or Linux, has written these bytes. */
     void note_store(Range range);
 
-    /* A marked byte counts until it is overwritten, even if it is declassified before. */
+    /* Notes a marked byte. It counts as residue until it is overwritten, even once declassified. */
     void note_mark(u64 address);
 
-    /* The current instruction stores at an unknown address, or frees one. Which bytes then change
-     * may show a secret, though none of them depends on one. */
+    /* Notes that the current instruction stores at an unknown address, or gives the allocator an
+     * unknown argument. The choice of bytes that change may then reveal a secret, even though no
+     * byte's value depends on one. */
     void note_unknown_place();
 
-    /* Each of the following reports what it finds. */
+    /* Each of the following looks for residue, and records what it finds. */
 
-    /* The machine stands at its first instruction, with its arguments known. */
+    /* Call this at an allocator's first instruction, once its arguments are known. */
     void enter_allocator(const Library::Allocator &allocator);
 
-    /* Comes before the abstract machine forgets the range. */
+    /* Call this before the abstract machine forgets the range. */
     void unmap(Range range);
 
     enum class Scope { GivenUp, Everything };
     void check(Scope scope, const char *moment);
 
-    /* The members of a JSON object. */
+    /* Returns the residue as members of a JSON object. */
     std::string json_members();
 
   private:
-    /* Of one cell. The masks cover whole bytes. */
+    /* What is known of one 8-byte cell of memory. The masks cover whole bytes. */
     struct Notes {
         std::array<Trail, 8> writers{};
         u64 marked = 0;
@@ -56,13 +58,13 @@ class Erasure {
     };
 
     struct Left {
-        const char *moment; /* at which it was first seen */
+        const char *moment; /* when this residue was first seen */
         Trail seen_at;
         std::unordered_set<u64> bytes{};
         std::set<std::string> registers{};
     };
 
-    /* A block that `realloc` has, and may give up. */
+    /* A block that a running `realloc` may give up. */
     struct Resizing {
         u64 start, stack_pointer;
         std::vector<Byte> secrets;
@@ -92,7 +94,8 @@ class Erasure {
     std::optional<Resizing> resizing_;
     std::set<Trail> unknown_places_;
 
-    /* The indirect jumps that first ran with a secret in a register. Lazy binding would save it. */
+    /* The indirect jumps that first ran with a secret in a register. If one of them is bound lazily
+     * outside the audit, the dynamic linker saves that secret on the stack. */
     std::set<u64> first_jumps_;
 
     std::array<std::pair<Trail, u64>, SLOTS> slot_writers_{}; /* the callers, and the address */

@@ -119,7 +119,8 @@ HOT void Follower::run_last(const Instruction &instruction) {
     address = outcome;
 }
 
-/* Goes on by the rules until the accelerator can take over. */
+/* Runs at most `limit` instructions by their rules, until the accelerator can take over or a stop
+ * or service is reached. Returns how many it ran. */
 u64 Follower::interpret(u64 limit) {
     registers();
     u64 left = limit;

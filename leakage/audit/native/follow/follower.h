@@ -1,7 +1,8 @@
-/* The concrete machine, which really runs the program.
+/* The concrete machine, which runs the program with its real values.
  *
- * Until the first secret is marked, it runs alone. From then on it stays behind the abstract
- * machine, and is brought up to it by the number of instructions that lie between them. */
+ * Until the first secret is marked, it runs alone. From then on it lags behind the abstract
+ * machine. When that needs a real value, this one catches up by running as many instructions as lie
+ * between them. */
 #pragma once
 
 #include "core/runtime.h"
@@ -22,32 +23,35 @@ class Follower {
     void start(const Start &start);
     void install(const Library::Model &model);
 
-    /* Runs `limit` instructions, or fewer if one asks for a service. Returns how many. */
+    /* Runs `limit` instructions, and returns how many it ran. It ends early before a service: a
+     * system call, a client request or a write of the thread pointer. */
     u64 run(u64 limit);
 
-    /* Has `run` also end before each of these addresses, unless it starts there. */
+    /* Makes `run` also end before each of these addresses, unless it starts there. */
     void stop_at(std::unordered_set<u64> stops);
 
-    /* Gives the same times and random numbers in every run, from the start on. */
+    /* Makes the instructions that read the time or draw random numbers give the same results in
+     * every run. Call it before the first `run`. */
     void rule_out_chance();
 
-    /* Is for code that has been unmapped or changed. */
+    /* Drops decoded and translated code. Call it when code has been unmapped or changed. */
     void forget(Range range);
 
-    /* They may be changed. */
+    /* Returns the current registers, which the caller may change. */
     Registers &registers();
 
-    /* The calls that have not returned, outermost first. */
+    /* Returns the calls that have not returned, outermost first. */
     std::vector<CallLog::Call> calls();
 
-    /* For a signal handler: the address at which it is running, or 0 if it is not. */
+    /* Returns the address at which it is running, or 0 if it is not. A signal handler may call
+     * it. */
     u64 running_at() const;
 
   private:
-    /* Instructions that their rules run one after another. Only the last may jump. It is empty
+    /* A straight run of instructions to interpret, of which only the last may jump. It is empty
      * where the accelerator takes over, or a service is asked for. */
     struct Stretch {
-        struct Step { /* All that the loop needs lies together, which spares the cache. */
+        struct Step { /* It keeps what the inner loop needs together, for the cache. */
             Instruction::Rule rule;
             const Instruction *instruction;
             u64 address;

@@ -9,12 +9,14 @@ namespace {
 /* Below this many steps, looking up a routine's results takes as long as interpreting it. */
 constexpr u64 MIN_BLURRED_STEPS = 200;
 
-/* Fewer cells that differ may be flags and masks, whose values decide what is secret. */
+/* If fewer cells than this differ, they may be flags and masks whose values decide what is secret.
+ * Those are not worth blurring. */
 constexpr std::size_t MIN_BLURRED_CELLS = 4;
 
 constexpr u64 MAX_BACK_OFF = 16;
 
-/* Returns the cells to blur so that a summary like this one would fit, or none if more differs. */
+/* Returns the cells that keep a summary from fitting, if they differ only in public values. Returns
+ * none if anything else differs, or if too few cells do. */
 std::vector<Cell *> cells_to_blur(const Summary &summary) {
     std::vector<Cell *> cells;
     for (const Change &read : summary.reads) {
@@ -29,7 +31,7 @@ std::vector<Cell *> cells_to_blur(const Summary &summary) {
     return cells.size() >= MIN_BLURRED_CELLS ? cells : std::vector<Cell *>{};
 }
 
-/* Returns the bytes that it leaves secret or doubtful, for each slot and cell that it writes. */
+/* Maps each slot and cell that a summary writes to the mask of its secret or doubtful bytes. */
 std::map<u64, u64> hidden_results(const Summary &summary) {
     std::map<u64, u64> masks;
     for (const Summary::Slot &output : summary.outputs) {
@@ -41,7 +43,8 @@ std::map<u64, u64> hidden_results(const Summary &summary) {
     return masks;
 }
 
-/* Blurring must not make a result secret that was public, or a false site could follow. */
+/* Says whether a blurred summary leaves public all results that the exact one does. If it did not,
+ * a false site could follow. */
 bool hides_no_more(const Summary &blurred, std::map<u64, u64> exact) {
     std::map<u64, u64> masks = hidden_results(blurred);
     return std::all_of(masks.begin(), masks.end(),
@@ -81,7 +84,7 @@ Instruction *Frames::call(const Instruction &call, Instruction &entry, u64 stack
     return enter({&entry, 0, ALL, call.address, stack_pointer, known(entry.as_function)});
 }
 
-/* A loop is a routine from its second turn on, as in the explorer. */
+/* A loop counts as a routine from its second turn on, as it does in the prover's explorer. */
 Instruction *Frames::branch(const Instruction &branch, Instruction &next) {
     bool is_inner = frames_.empty() || next.address > frames_.back().first;
     if (next.address <= branch.address && is_inner) {
@@ -102,8 +105,8 @@ Instruction *Frames::return_to(Instruction &next) {
 /* Closes the loops that `next` lies outside of, and the functions that the stack has given up. */
 Instruction *Frames::leave_frames(Instruction *next, bool has_returned) {
     u64 top = machine_.registers[machine_.stack_pointer].bits;
-    /* On AArch64 a tail call and a longjmp to the caller leave the same stack pointer. It is the
-     * second if a function further in has been given up too. */
+    /* On AArch64, a tail call and a longjmp to the caller leave the same stack pointer. It is taken
+     * for a longjmp if a function further in has been given up too. */
     bool is_unwinding = false;
     while (!frames_.empty()) {
         const Frame &frame = frames_.back();
@@ -192,8 +195,8 @@ void Frames::end_recording(Frame &frame) {
     }
 }
 
-/* Ends the innermost routine. Without an exit it leaves no summary. If it was on trial, this
- * returns where to go on instead. */
+/* Ends the innermost routine, and returns where to go on. That is `exit`, unless the routine was on
+ * trial. If `exit` is null, no summary is kept. */
 Instruction *Frames::close(Instruction *exit) {
     Frame frame = std::move(frames_.back());
     frames_.pop_back();
@@ -218,6 +221,7 @@ Instruction *Frames::close(Instruction *exit) {
     return exit;
 }
 
+/* Undoes a trial, keeps its summary if it passed, and enters the routine again. */
 Instruction *Frames::end_trial(Frame frame, std::optional<Summary> summary) {
     Report &report = machine_.report;
     machine_.memory.journal.undo_epoch(trial_->epoch);
@@ -231,7 +235,7 @@ Instruction *Frames::end_trial(Frame frame, std::optional<Summary> summary) {
     if (has_passed) {
         summary->is_blurred = true;
         summary->has_secret_results = !hides_no_more(*summary, {});
-        /* If it did not fit now, the same trial would start again. */
+        /* The summary must fit the present state, or the same trial would start again. */
         has_passed = std::all_of(summary->reads.begin(), summary->reads.end(),
                                  [&](const Change &read) { return summary->fits_cell(read); });
     }
@@ -266,7 +270,8 @@ void Frames::note_freeing() {
     auto function = std::find_if(frames_.rbegin(), frames_.rend(),
                                  [](const Frame &frame) { return !frame.is_loop(); });
     u64 top = machine_.registers[machine_.stack_pointer].bits;
-    /* Any other frame would outlive the function. */
+    /* Only a frame that was just entered belongs to `free`. An older one would go on excusing
+     * branches after `free` has returned. */
     if (function != frames_.rend() && function->stack_pointer - top == PLATFORM.pushed_bytes) {
         function->frees = true;
     }

@@ -1,10 +1,13 @@
-/* The functions and loops that the abstract machine is in, and their summaries.
+/* Tracks the functions and loops that the abstract machine is in, and reuses their summaries.
  *
- * A summary of the prover's fits only the very values that it was made from. Code that is given new
- * public data each time, such as a hash of a public seed, would never reuse one. So a routine that
- * misses for that reason alone gets a trial with those data unknown, which is then undone. If the
- * trial meets no site and needs no value, its summary is *blurred*: it fits any such data, and the
- * concrete machine supplies the public results. */
+ * A summary records what a routine, which is a function or a loop, read and wrote. It normally fits
+ * only the very values that it was made from. So code that gets new public data each time, such as
+ * a hash of a public seed, would never reuse one.
+ *
+ * A routine that misses for that reason alone gets a *trial*: it is run with those data unknown,
+ * and the run is then undone. If the trial meets no site and needs no real value, its summary is
+ * kept as *blurred*. A blurred summary fits any such data, and the concrete machine supplies its
+ * public results. */
 #pragma once
 
 #include "core/summary.h"
@@ -35,28 +38,29 @@ class Frames {
         return trial_.has_value();
     }
 
-    /* Undoes it, and starts its routine again with the data known. */
+    /* Undoes the trial, and starts its routine again with the data known. */
     Instruction *fail_trial();
 
-    /* Is for anything that comes from outside the machine. No summary can include that. */
+    /* Ends all recordings. Call it before anything from outside changes the machine, since no
+     * summary can include that. */
     void interrupt();
 
     /* Says that the current function is `free`, until it returns. */
     void note_freeing();
     bool is_freeing() const;
 
-    /* Puts all sites from now on under a further outermost caller, or under none if it is 0. */
+    /* Adds `address` as the outermost caller of all later sites. 0 removes it again. */
     void set_root(u64 address);
 
   private:
-    /* A routine that backs off from trials after they fail. */
+    /* A routine, with the counts that make its trials rarer after each failure. */
     struct Known : Routine {
         u64 failed_trials = 0, misses_to_skip = 0;
     };
 
     struct Frame {
         Instruction *entry;
-        u64 first, last;         /* the addresses that it may run, which are all for a function */
+        u64 first, last;         /* a loop's addresses; a function has 0 and ALL */
         u64 call, stack_pointer; /* of a function */
         Known *routine;
         u64 steps = 0, interruptions = 0; /* at its start */
@@ -70,7 +74,7 @@ class Frames {
     };
 
     struct Trial {
-        std::size_t depth; /* of the frames around it */
+        std::size_t depth; /* how many frames lie around it */
         Journal::Mark epoch;
         Registers registers;
         u64 steps, steps_reused;

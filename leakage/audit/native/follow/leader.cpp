@@ -82,7 +82,8 @@ void Leader::look_up_results() {
     }
 }
 
-/* Returns the address after a branch or a jump whose outcome is unknown. */
+/* Notes a site for a branch or jump whose outcome is unknown, if a secret is the reason. Returns
+ * where the concrete machine really went. Conditional branches inside `free` are excused. */
 u64 Leader::ask_for_next(const Instruction &instruction) {
     Word outcome = machine.outcome;
     if (!(instruction.flow == Flow::Branch && frames.is_freeing())) {
@@ -95,7 +96,8 @@ u64 Leader::ask_for_next(const Instruction &instruction) {
     return follower_.address;
 }
 
-/* A secret size would otherwise spread through the heap, and show in every later call. */
+/* Reports an allocator's secret arguments, and gives them their real values. A secret size would
+ * otherwise spread through the heap's bookkeeping, and make a site of every later call. */
 void Leader::enter_allocator(const Library::Allocator &allocator, u64 address) {
     machine.address = address;
     for (unsigned i = 0; i < allocator.arguments.size(); i++) {
@@ -109,7 +111,8 @@ void Leader::enter_allocator(const Library::Allocator &allocator, u64 address) {
         }
     }
     if (allocator.frees()) {
-        /* Its branches are excused below, but not if the block's size has become secret. */
+        /* The branches in `free` are excused from here on, so check now that the block's size has
+         * not become secret. */
         Word header = machine.get(front_end_.convention().arguments[0]) - constant(8);
         if (machine.memory.holds(ABSOLUTE, i64(header.bits), 8, false)) {
             machine.observe(Kind::Allocation, machine.load(header, 8).taint);
@@ -129,7 +132,8 @@ Word Leader::pin(unsigned slot, u64 address) {
     return before;
 }
 
-/* Runs the instruction for the sake of its stores, at their real addresses. */
+/* Runs an instruction again with its real address, so that its stores take effect. `is_secret` says
+ * that the first run, at the unknown address, would have stored a secret. */
 void Leader::store_really(Instruction &instruction, bool is_secret) {
     if (erasure) {
         erasure->note_unknown_place();
@@ -143,7 +147,8 @@ void Leader::store_really(Instruction &instruction, bool is_secret) {
     Journal::Mark epoch = journal.begin_epoch();
     Taint touched = std::exchange(machine.touched, PUBLIC);
     instruction.rule(instruction, machine);
-    /* If the rule has met no secret this time, the secret value came from the address. */
+    /* If the rule met no secret this time, the stored value was secret only through the address. It
+     * must stay secret. */
     if (is_secret && (machine.touched & SECRET) == 0) {
         for (const Journal::Entry &entry : journal.writes_since(epoch)) {
             journal.write(*entry.cell, to_content(anything(MARKED)));
@@ -153,7 +158,8 @@ void Leader::store_really(Instruction &instruction, bool is_secret) {
     journal.keep_epoch(epoch, [](const Journal::Entry &) { return false; });
 }
 
-/* The rule itself reports the site, and gives all results but those in memory. */
+/* Runs an instruction whose address may be unknown. Its rule reports the site and sets the
+ * registers. Any store is held back, and then made at the real address. */
 void Leader::run_at_unknown_address(Instruction &instruction) {
     Registers before = machine.registers;
     machine.held_back = Machine::HeldBack{};
@@ -199,14 +205,16 @@ bool Leader::is_model(const Instruction &instruction) const {
     return instruction.mnemonic == nullptr && instruction.flow == Flow::Return;
 }
 
-/* Is for a rule that has thrown Stop, which it does before it changes anything. */
+/* Handles a Stop, which a rule throws before it changes anything. Returns the instruction to go on
+ * with, which is the same one if real values have been learnt. Throws if there is no way on. */
 Instruction *Leader::recover(Instruction &instruction, Cause cause) {
     if (frames.is_on_trial()) {
         return frames.fail_trial();
     }
     const Convention &convention = front_end_.convention();
     if (is_model(instruction) && (machine.touched & SECRET) != 0 && cause == Cause::UnknownSize) {
-        /* It has reported the secret byte, and writes no memory. */
+        /* The model of a string function has reported the secret byte, and writes no memory. So it
+         * is enough to make its result secret. */
         machine.registers[convention.result] = anything(machine.touched);
         front_end_.leave(machine);
         machine.report.steps++;
@@ -221,7 +229,7 @@ Instruction *Leader::recover(Instruction &instruction, Cause cause) {
         return &instruction;
     }
     if (cause == Cause::InvalidAccess || cause == Cause::Trap || instruction.mnemonic == nullptr) {
-        follower_.run(1); /* which should crash, or find that the code is writable */
+        follower_.run(1); /* It should crash, or find that the code is writable. */
     }
     throw Unfollowed{name_of(cause), instruction.mnemonic != nullptr ? instruction.mnemonic : ""};
 }
@@ -244,7 +252,7 @@ Instruction *Leader::go_on_from(Instruction &instruction, u64 stack_pointer) {
                                           : frames.jump(next);
 }
 
-/* Keeps `at` up to date, in case a rule throws. */
+/* Runs until an instruction asks for a service. It keeps `at` up to date, in case a rule throws. */
 template <bool looks_for_residue> void Leader::interpret(Instruction *&at) {
     const Registers &registers = machine.registers;
     for (bool has_jumped = true;;) {

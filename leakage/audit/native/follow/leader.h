@@ -1,8 +1,8 @@
 /* The abstract machine, which follows the program's one path with every secret bit unknown.
  *
- * Where the known bits do not decide how it goes on, it notes a site if a secret is the reason, and
- * asks the concrete machine. So if it ends without a site, every secret that gives the same
- * declassified values takes this path, with these addresses. */
+ * Where the known bits do not decide a branch or an address, it asks the concrete machine, and
+ * notes a site if a secret is the reason. So if it ends without a site, every secret that gives the
+ * same declassified values takes this path, with these addresses. */
 #pragma once
 
 #include "follow/erasure.h"

@@ -16,8 +16,9 @@ bool is_modelled(std::string_view name) {
     return names.count(name) != 0;
 }
 
-/* Is empty for any other function. These are glibc's own names, since a program may have another
- * allocator. */
+/* Returns the kind of site that each argument of an allocator's function makes if it is secret, or
+ * nothing for any other function. These are glibc's internal names, since a program may bring
+ * another `malloc`. */
 std::vector<Kind> allocator_arguments(std::string_view name) {
     static const std::map<std::string_view, std::vector<Kind>> allocators = {
         {"__libc_malloc", {Kind::Allocation}},
@@ -31,7 +32,8 @@ std::vector<Kind> allocator_arguments(std::string_view name) {
     return found != allocators.end() ? found->second : std::vector<Kind>{};
 }
 
-/* A model needs an address of its own, and the resolver's code has no further use. */
+/* The model of an ifunc needs an address of its own. It gets one inside the resolver, whose code is
+ * never run. */
 constexpr u64 INTO_RESOLVER = 4;
 
 struct Resolver : Instruction {
@@ -72,7 +74,8 @@ std::vector<Library::Model> Library::add(Range range, int file, u64 offset) {
     if (first == functions.end()) {
         return {};
     }
-    /* The C library is linked last, so what lies before its start is a static program's own. */
+    /* The C library is linked last. So in a static program, the functions before __libc_start_main
+     * are the program's own, whatever their names. */
     u64 library_start = first->address;
     std::vector<Model> models;
     for (const Elf64_Phdr &segment : elf.segments(PT_LOAD)) {

@@ -1,7 +1,8 @@
-/* The functions of the C library that get special treatment. They are known by their symbols.
+/* Finds, by their symbols, the functions of the C library that get special treatment.
  *
- * Those that search and compare read past the end of a string, and branch on what they find
- * there. Both machines run the prover's models in their place. The allocator runs as it is. */
+ * Those that search and compare read past the end of a string, and branch on what they find there.
+ * So both machines run the prover's models in their place. The allocator's real code runs, but its
+ * arguments are checked on entry. */
 #pragma once
 
 #include "core/runtime.h"
@@ -11,15 +12,16 @@ class Library {
   public:
     struct Allocator {
         Range code;
-        std::vector<Kind> arguments; /* what each shows: a size or an address */
+        std::vector<Kind> arguments; /* Allocation for a size, and Page for a pointer */
 
-        /* It compares a block's old contents with a random key, to catch a double free. */
+        /* Says whether this is `free` or `realloc`. They compare a block's old contents with a
+         * random key, to catch a double free. */
         bool frees() const {
             return arguments[0] == Kind::Page;
         }
     };
 
-    /* Gets an instruction that stands for a function, to put it in place of that address's. */
+    /* A model of a function. `install` makes it the instruction at `address`. */
     struct Model {
         std::string name;
         u64 address;
@@ -31,7 +33,7 @@ class Library {
     /* Looks at code that was mapped from that offset of a file, and returns the models for it. */
     std::vector<Model> add(Range range, int file, u64 offset);
 
-    /* Returns the one that starts there, or null. */
+    /* Returns the allocator's function that starts at that address, or null. */
     const Allocator *allocator_at(u64 address) const {
         if (!span_.has(address)) {
             return nullptr;
@@ -42,7 +44,8 @@ class Library {
 
     bool is_in_allocator(u64 address) const;
 
-    /* Lets `program` tell the branches with an arm that only aborts. It cannot run after that. */
+    /* Replaces the functions that abort, so that `program` can recognise a branch with an arm that
+     * only aborts. The program cannot run any more after this. */
     void install_aborts(Program &program, Runtime &runtime) const;
 
     bool has_allocator() const {

@@ -1,4 +1,4 @@
-/* What a client request asks for. */
+/* The codes of Valgrind's client requests, and how to read a request. */
 #pragma once
 
 #include "process/ending.h"
@@ -48,7 +48,7 @@ inline Range range_of(u64 start, u64 size) {
     return {start, start + std::min(size, DATA_WINDOW.end - start)};
 }
 
-/* Returns the code of the request at that address, which its arguments follow. */
+/* Returns the words of the request at that address: its code, and then its arguments. */
 inline const u64 *words_of_request(const AddressSpace &space, u64 address) {
     constexpr u64 WORDS = 6;
     if (space.accessible(address, 8 * WORDS, false) != 8 * WORDS) {
@@ -57,7 +57,8 @@ inline const u64 *words_of_request(const AddressSpace &space, u64 address) {
     return at_address<u64>(address);
 }
 
-/* A rerun answers these itself, so a transcript leaves them out. */
+/* Says whether a request marks or declassifies. A rerun answers those itself, so a transcript
+ * leaves them out. */
 inline bool is_annotation(u64 code) {
     return code == MAKE_UNDEFINED || code == MAKE_DEFINED || code == MAKE_DEFINED_IF_ADDRESSABLE ||
            code == SET_VBITS;

@@ -31,7 +31,9 @@ void Requests::start() {
     }
 }
 
-/* Constants often share their pages with code, so a mark there is not refused at once. */
+/* Starts the abstract machine if need be, and remembers a mark on an executable page. Constants
+ * often share their pages with code, so such a mark ends the proof only if its bytes run as
+ * code. */
 void Requests::note_mark(Range range) {
     start();
     for (u64 page = range.start & -PAGE_BYTES; page < range.end; page += PAGE_BYTES) {
@@ -91,7 +93,8 @@ void Requests::declassify(Range range) {
     }
 }
 
-/* Returns the first byte that is secret or unmapped, or 0. */
+/* Answers VALGRIND_CHECK_MEM_IS_DEFINED, and notes a site if the range holds a secret. Returns the
+ * address of the first byte that is secret or unmapped, or 0. */
 u64 Requests::check(Range range) {
     AddressSpace::Opened opened(space_, range);
     u64 end = range.start + space_.accessible(range.start, range.end - range.start, false);
@@ -121,7 +124,8 @@ u64 Requests::get_bits(Range range, u64 masks) {
     return BITS_MOVED;
 }
 
-/* It is a mark for the bits that it sets, and a declassification for those that it clears. */
+/* Answers VALGRIND_SET_VBITS, which marks the bits that it sets and declassifies those it
+ * clears. */
 u64 Requests::set_bits(Range range, u64 masks) {
     AddressSpace::Opened opened(space_, range);
     u64 size = range.end - range.start;

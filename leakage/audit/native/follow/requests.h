@@ -1,4 +1,5 @@
-/* Valgrind's client requests, answered as memcheck does. What it calls undefined is secret here. */
+/* Answers Valgrind's client requests as memcheck does. What memcheck calls undefined is secret
+ * here. */
 #pragma once
 
 #include "follow/leader.h"
@@ -6,8 +7,8 @@
 
 #include <functional>
 
-/* Sites met while the program has turned memcheck's reports off have it as their outermost caller.
- */
+/* While the program has turned memcheck's reports off, sites get this address as their outermost
+ * caller. */
 constexpr u64 SILENCED = 1;
 
 class Requests {
@@ -18,8 +19,8 @@ class Requests {
         : space_(space), leader_(leader), transcript_(transcript),
           count_errors_(std::move(count_errors)) {}
 
-    /* Takes the address of the request's words. Returns nothing if the program is to keep the
-     * default answer that it gave. */
+    /* Answers the request whose words lie at that address. Returns nothing if the program is to
+     * keep the default answer that it gave. */
     std::optional<u64> answer(u64 address);
 
     /* Makes the mapped part of a range secret, and starts the abstract machine if need be. */
@@ -28,7 +29,7 @@ class Requests {
     /* Says whether bytes that were marked while they were executable have run as code. */
     bool has_run_marked_code() const;
 
-    /* The members of a JSON object: where secrets were marked, declassified and looked for. */
+    /* Returns the marks, declassifications and checks of erasure, as members of a JSON object. */
     std::string json_members() const;
 
   private:
@@ -59,5 +60,5 @@ class Requests {
     std::set<std::pair<u64, u64>> marked_code_;
     std::set<u64> pools_;
     i64 silence_ = 0;
-    u64 blocks_ = 0, stacks_ = 0; /* that have got a number */
+    u64 blocks_ = 0, stacks_ = 0; /* how many have been given a number */
 };

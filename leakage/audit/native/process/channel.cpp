@@ -6,8 +6,7 @@
 #include <sys/socket.h>
 #include <unistd.h>
 
-/* It moves out of the way, so that the program's files get the numbers that they would without it.
- */
+/* Moves the socket to a high descriptor, so that the program's files get their usual numbers. */
 Channel::Channel(int socket) {
     constexpr long HIGHEST = 1023;
     socket_ = fcntl(socket, F_DUPFD, int(std::min(sysconf(_SC_OPEN_MAX) - 1, HIGHEST)));

@@ -1,4 +1,5 @@
-/* The socket to ctexp, which gets lines of JSON. It sends the request, and answers questions. */
+/* The socket to ctexp. The auditor sends lines of JSON, and receives the request and the answers to
+ * its questions. */
 #pragma once
 
 #include <string>

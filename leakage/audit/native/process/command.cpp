@@ -4,7 +4,8 @@
 
 namespace {
 
-/* Each line has one text, with a number for each byte. */
+/* Returns the strings of the lines with that key. A line holds one string, as a number for each
+ * byte. */
 std::vector<std::string> texts(const Request &request, const std::string &key) {
     std::vector<std::string> found;
     for (auto [line, end] = request.settings.equal_range(key); line != end; ++line) {

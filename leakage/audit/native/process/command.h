@@ -1,4 +1,4 @@
-/* What is to be run. auditor.py writes it as lines of the request. */
+/* The program to run, and the audit's options. auditor.py writes them as lines of the request. */
 #pragma once
 
 #include "core/request.h"
@@ -11,7 +11,7 @@ struct Command {
 
     std::string path; /* absolute, and without links */
     std::vector<std::string> arguments, environment;
-    std::vector<std::string> roots; /* that hold the libraries of a foreign architecture */
+    std::vector<std::string> roots; /* folders with a foreign architecture's libraries */
     std::vector<u64> capabilities;  /* AT_HWCAP and AT_HWCAP2 */
     bool shows_other_cpu;
     bool has_secret_random;

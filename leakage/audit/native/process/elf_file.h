@@ -1,4 +1,4 @@
-/* The parts of an ELF file that it takes to load it and to find its functions. */
+/* Reads the parts of an ELF file that are needed to load it and to find its functions. */
 #pragma once
 
 #include "core/word.h"
@@ -13,7 +13,7 @@ class ElfFile {
     struct Function {
         std::string_view name;
         u64 address, size;
-        bool is_resolver; /* it returns the function that is meant */
+        bool is_resolver; /* an ifunc, which returns the address of the real function */
     };
 
     explicit ElfFile(int file);
@@ -27,7 +27,7 @@ class ElfFile {
     }
     std::vector<Elf64_Phdr> segments(u32 type) const;
 
-    /* Those that it defines and does not keep to one source file. */
+    /* Returns the functions that the file defines, except those that were declared `static`. */
     std::vector<Function> functions() const;
 
     /* Returns the string that starts at that offset. */

@@ -19,10 +19,11 @@ constexpr bool HOST_IS_X86_64 = true;
 constexpr bool HOST_IS_X86_64 = false;
 #endif
 
-/* A call that asks for more gets fewer, as it always may. */
+/* A call that asks for more bytes gets only this many, since a short read is always allowed. */
 constexpr u64 MAX_FILLED_BYTES = 1 << 30;
 
-constexpr unsigned CALL_NUMBER = 6; /* as the index of an argument */
+/* A secret call number is reported as the argument with this index. */
+constexpr unsigned CALL_NUMBER = 6;
 
 bool is_narrow(const Parameter &parameter) {
     return parameter.type == Parameter::Int || parameter.type == Parameter::Descriptor ||
@@ -52,8 +53,8 @@ i64 Kernel::call(const Registers &real) {
     Handler handler = call_->handler;
     bool maps_file = handler == &Kernel::map && (arguments_[3] & MAP_ANONYMOUS) == 0;
     if (handler == &Kernel::map && transcript_.is_replayed() && (arguments_[3] & MAP_SHARED) != 0) {
-        arguments_[3] =
-            (arguments_[3] & ~u64{MAP_TYPE}) | MAP_PRIVATE; /* or reruns would share it */
+        /* Otherwise the reruns, which are forks, would share this memory. */
+        arguments_[3] = (arguments_[3] & ~u64{MAP_TYPE}) | MAP_PRIVATE;
     }
     const Handler own[] = {&Kernel::map,    &Kernel::unmap,      &Kernel::protect,
                            &Kernel::advise, &Kernel::move_break, &Kernel::control_architecture};
@@ -75,7 +76,7 @@ i64 Kernel::call(const Registers &real) {
     return result;
 }
 
-/* Without the bits that Linux ignores. */
+/* Returns an argument without the bits that Linux ignores. */
 u64 Kernel::value_of(unsigned index) const {
     return is_narrow(parameters_[index]) ? u32(arguments_[index]) : arguments_[index];
 }
@@ -107,7 +108,8 @@ i64 Kernel::replay(u64 question) {
     return i64(event.answer.value_or(0));
 }
 
-/* The program's own descriptor was never opened. */
+/* Maps a file again in a replay. It opens the path itself, since the program's `open` was only
+ * replayed. */
 i64 Kernel::replay_mapping(const std::string &path) {
     struct stat found {};
     if (stat(path.c_str(), &found) != 0 || !S_ISREG(found.st_mode)) {
@@ -140,7 +142,8 @@ std::string Kernel::json_members() const {
     return "\"system_calls\": " + json_array(items);
 }
 
-/* Shows the observer the bytes that an argument leads to, and says whether they are mapped. */
+/* Notes a site if the bytes that an argument points to hold a secret. Says whether they are all
+ * mapped. */
 bool Kernel::read(unsigned index, u64 address, u64 size) {
     u64 mapped = space_.accessible(address, size, false);
     observe(index, shadow_.taint_of({address, address + mapped}));
@@ -168,7 +171,8 @@ u64 Kernel::size_of(const Parameter &parameter) const {
     return parameters_[parameter.length].type == Parameter::Int ? u32(size) : size;
 }
 
-/* Adds parameters to those of the current call, and returns minus an error or 0. */
+/* Adds parameters to those of the current call, and checks them for secrets. Returns 0 or a
+ * negative errno. */
 i64 Kernel::read_parameters(Parameters parameters) {
     unsigned first = unsigned(parameters_.size());
     parameters_.insert(parameters_.end(), parameters.begin(), parameters.end());
@@ -193,7 +197,8 @@ i64 Kernel::read_parameters(Parameters parameters) {
     return error;
 }
 
-/* Returns minus an error, or 0. */
+/* Writes a call's output into the program's memory, as public bytes. Returns 0 or a negative
+ * errno. */
 i64 Kernel::write(u64 address, std::string_view bytes) {
     if (space_.accessible(address, bytes.size(), true) != bytes.size()) {
         return -EFAULT;
@@ -243,7 +248,7 @@ i64 Kernel::forward() {
     return result;
 }
 
-/* For a call whose further parameters depend on its first ones. */
+/* Passes on a call, such as fcntl, whose further parameters depend on its first ones. */
 i64 Kernel::forward_with(Parameters parameters) {
     i64 error = read_parameters(std::move(parameters));
     return error != 0 ? error : forward();

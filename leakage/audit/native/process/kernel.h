@@ -1,10 +1,10 @@
-/* The program's system calls. Most go to Linux, and the rest are answered here.
+/* Handles the program's system calls. Most go to Linux, and the rest are answered here.
  *
- * A call is followed only if the table says what it reads and writes. All that it reads is shown to
- * the observer. Linux writes into a buffer of zeros, which is then copied whole, so no secret
- * stays behind in a byte that becomes public.
+ * A call is followed only if the table in system_calls.cpp says what it reads and writes. A secret
+ * in anything that it reads is a site. Linux writes its output into a buffer of zeros, which is
+ * then copied whole, so no secret stays behind in a byte that becomes public.
  *
- * With a transcript to replay, no call goes to Linux but those that manage the program's memory. */
+ * When a transcript is replayed, only the calls that manage the program's memory go to Linux. */
 #pragma once
 
 #include "process/command.h"
@@ -27,8 +27,8 @@ struct Parameter {
     };
 
     Type type;
-    u16 size = 0;  /* in bytes, or else */
-    u8 length = 0; /* the index of the parameter that has it */
+    u16 size = 0;  /* the bytes that it points to, or 0 if they vary */
+    u8 length = 0; /* in that case, the index of the parameter that gives their number */
 };
 
 class Kernel {
@@ -39,19 +39,21 @@ class Kernel {
         std::function<void(Range)> on_write;
     };
 
-    /* The program is not to see the file `channel`. */
+    /* `channel` is the descriptor of the socket to ctexp, which is hidden from the program. */
     Kernel(const Command &command, AddressSpace &space, Shadow &shadow, Machine &abstract,
            Transcript &transcript, int channel, Hooks hooks)
         : command_(command), space_(space), shadow_(shadow), abstract_(abstract),
           transcript_(transcript), channel_(channel), hooks_(std::move(hooks)) {}
 
-    /* Returns the result. Throws what ending.h declares. */
+    /* Makes the call that the registers describe, and returns its result. It may throw any of the
+     * endings in ending.h. */
     i64 call(const Registers &real);
 
-    /* In a replay: the bytes that an argument of the last call led to, or else its own. */
+    /* In a replay, returns the bytes that an argument of the last call pointed to, or else the
+     * bytes of the argument itself. */
     std::string passed(unsigned index) const;
 
-    /* The members of a JSON object: which arguments of which calls were secret. */
+    /* Returns which arguments of which calls were secret, as members of a JSON object. */
     std::string json_members() const;
 
   private:
@@ -120,7 +122,7 @@ class Kernel {
     Hooks hooks_;
     std::set<std::tuple<Trail, const Call *, unsigned>> secret_arguments_;
 
-    /* Of the current call. */
+    /* The state of the current call. */
     const Call *call_ = nullptr;
     Parameters parameters_;
     std::array<u64, 6> arguments_{};

@@ -13,7 +13,8 @@
 
 namespace {
 
-/* The arguments and the environment lie above it, so that their length moves no frame. */
+/* The first stack pointer. The arguments and the environment lie above it, so that their length
+ * does not move any frame. */
 constexpr u64 STACK_START = DATA_WINDOW.end - (u64{1} << 30);
 constexpr u64 MIN_STACK_BYTES = 8 << 20, MAX_STACK_BYTES = 1 << 30;
 
@@ -26,7 +27,7 @@ struct LoadedFile {
 
 void require_mapped(i64 result) {
     if (result < 0) {
-        throw std::runtime_error(std::string("The program cannot be loaded: ") +
+        throw std::runtime_error(std::string("Its memory cannot be mapped: ") +
                                  std::strerror(int(-result)) + ".");
     }
 }
@@ -59,7 +60,7 @@ LoadedFile load_file(const std::string &path, AddressSpace &space) {
     ElfFile elf(file);
     std::vector<Elf64_Phdr> loads;
     if (!elf.is_for(PLATFORM.elf_machine) || (loads = elf.segments(PT_LOAD)).empty()) {
-        throw std::runtime_error(path + " is no program for " + PLATFORM.name + ".");
+        throw std::runtime_error(path + " is not a program for " + PLATFORM.name + ".");
     }
     const Elf64_Ehdr &header = elf.header();
     u64 size = page_end(loads.back().p_vaddr + loads.back().p_memsz);
@@ -79,7 +80,8 @@ LoadedFile load_file(const std::string &path, AddressSpace &space) {
     return loaded;
 }
 
-/* Returns its whole room. It names no vDSO, so the program asks for the time with system calls. */
+/* Maps and fills the stack, and returns its whole range. The auxiliary vector names no vDSO, so the
+ * program asks for the time with system calls. */
 Range build_stack(const Command &command, const LoadedFile &program, u64 interpreter_bias,
                   AddressSpace &space) {
     constexpr u64 AUXILIARY_WORDS = 64;

@@ -1,4 +1,4 @@
-/* What Linux does for execve. */
+/* Loads a program, as Linux does for execve. */
 #pragma once
 
 #include "process/command.h"

@@ -1,4 +1,4 @@
-/* What Linux and Valgrind have agreed for one architecture. */
+/* The conventions of Linux and Valgrind on one architecture. A slot is a register's index. */
 #pragma once
 
 #include "core/front_end.h"
@@ -11,7 +11,7 @@ struct Platform {
     unsigned pushed_bytes;   /* by a call instruction */
     unsigned red_zone_bytes; /* below the stack pointer, which a function may use */
 
-    /* The slots of a system call. Its result is in the slot of a function's. */
+    /* The slots of a system call. Its result is in the same slot as a function's. */
     unsigned call_number;
     std::array<unsigned, 6> call_arguments;
 
@@ -33,9 +33,10 @@ struct Platform {
     /* Returns the bytes of the program's `struct stat`. */
     std::string (*file_status)(const struct stat &status);
 
-    /* Gives an instruction that reads the time or draws a random number a rule that only counts. */
+    /* If an instruction reads the time or draws a random number, gives it a rule whose results are
+     * the same in every run. */
     void (*make_repeatable)(Instruction &instruction);
 };
 
-/* Defined by the one architecture that a program is linked with. */
+/* Each architecture defines it, and an auditor is linked with just one of them. */
 extern const Platform PLATFORM;

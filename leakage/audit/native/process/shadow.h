@@ -1,13 +1,13 @@
 /* Keeps the abstract machine's memory in step with the real one, and says what is secret there.
  *
- * The machine copies a page when it first uses it, so a page that it lacks holds no secret. Both
- * machines must stand at the same instruction. */
+ * The abstract machine copies a page when it first uses it, so a page that it lacks holds no
+ * secret. Both machines must stand at the same instruction when these functions are called. */
 #pragma once
 
 #include "core/machine.h"
 #include "process/space.h"
 
-/* An audit does not tell secrets apart. */
+/* An audit does not tell secrets apart, so it uses one of the prover's taints for all. */
 constexpr Taint MARKED = SECRET_EXPONENT;
 
 class Shadow {
@@ -17,7 +17,7 @@ class Shadow {
     /* Returns the mask of the byte's bits that may depend on a secret. */
     u8 secret_bits(u64 address);
 
-    /* Returns the taints of all its bytes together. */
+    /* Returns the union of the taints of the bytes in the range. */
     Taint taint_of(Range range);
 
     u64 count_secret_bytes(Range range);
@@ -28,12 +28,12 @@ class Shadow {
     /* Gives all bytes their real values, so that none is secret any more. */
     void publish(Range range);
 
-    /* Gives the bytes that are public but unknown their real values. Says whether there were any.
-     */
+    /* Gives public but unknown bytes their real values, and says whether there were any. */
     bool learn(Range range);
     bool learn(Cell &cell);
 
-    /* Are for a range that has new contents or is no longer mapped, and for a new protection. */
+    /* Call the first when a range has new contents or is no longer mapped, and the second when its
+     * protection has changed. */
     void replace(Range range);
     void renew_protection(Range range);
 

@@ -31,7 +31,8 @@ bool is_elf(int file) {
     return pread(file, magic, SELFMAG, 0) == SELFMAG && std::memcmp(magic, ELFMAG, SELFMAG) == 0;
 }
 
-/* The program's code is read, and never run where it lies. */
+/* Returns the protection to use in this process. It is never executable, because the program's code
+ * is only interpreted or copied. */
 int on_host(int protection) {
     bool is_used = (protection & (PROT_READ | PROT_WRITE | PROT_EXEC)) != 0;
     return (is_used ? PROT_READ : 0) | (protection & PROT_WRITE);
@@ -43,7 +44,8 @@ u8 *map_own(Range range, int protection) {
     u8 *start = at_address(range.start);
     if (mmap(start, range.end - range.start, protection,
              MAP_PRIVATE | MAP_ANONYMOUS | MAP_FIXED_NOREPLACE | MAP_NORESERVE, -1, 0) != start) {
-        throw std::runtime_error(std::string("It cannot map memory: ") + std::strerror(errno));
+        throw std::runtime_error(std::string("The auditor cannot map memory: ") +
+                                 std::strerror(errno));
     }
     return start;
 }
@@ -66,8 +68,9 @@ std::optional<AddressSpace::FileIdentity> AddressSpace::identity_of(int file) {
     return FileIdentity{status.st_dev, status.st_ino};
 }
 
-/* A secret could leave through such memory, or come back at another address. Without a file there
- * is nobody to share with, since the program has no children. */
+/* Refuses a writable shared mapping of a file. A secret could leave through it, or come back at
+ * another address. Shared memory without a file is harmless, since the program has no children to
+ * share it with. */
 void AddressSpace::refuse_shared_writing(const Area &area, int protection) {
     if (area.is_shared && area.file && (protection & PROT_WRITE) != 0) {
         throw Unfollowed{"shared-memory"};
@@ -130,7 +133,7 @@ void AddressSpace::split_at(u64 address) {
     }
 }
 
-/* Says whether there was code. */
+/* Removes a range from the areas, and says whether any of it was executable. */
 bool AddressSpace::cut_out(Range range) {
     split_at(range.start);
     split_at(range.end);
@@ -238,8 +241,9 @@ i64 AddressSpace::protect(u64 address, u64 size, int protection) {
     return 0;
 }
 
-/* Linux is free to ignore any other advice, as far as a lone process can tell. Only private memory
- * without a file becomes zeros, so elsewhere a secret could outlive its mark. */
+/* Only MADV_DONTNEED is carried out, since a lone process cannot tell that other advice was
+ * ignored. It is refused except on private data without a file. Only those become zeros, and
+ * elsewhere a secret could survive while the audit took it for gone. */
 i64 AddressSpace::advise(u64 address, u64 size, int advice) {
     if (advice != MADV_DONTNEED || size == 0) {
         return 0;

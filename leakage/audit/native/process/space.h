@@ -1,7 +1,7 @@
 /* The program's memory, which lies in this process at the addresses that the program uses.
  *
- * It keeps to two windows that nothing else here uses. Code goes into the low one, where every
- * address fits into a 32-bit displacement. Addresses are the same in every run. */
+ * It stays inside two windows that the auditor itself does not use. Code goes into the low one,
+ * where every address fits into a 32-bit displacement. Addresses are the same in every run. */
 #pragma once
 
 #include "core/image.h"
@@ -19,7 +19,7 @@ struct Range {
         return start <= address && address < end;
     }
 
-    /* Returns the mask of its bytes among the eight at `cell`, of which it must have one. */
+    /* Returns the mask of the range's bytes among the eight at `cell`. The two must overlap. */
     u64 mask_of_cell(u64 cell) const {
         u64 before = cell < start ? low_mask(8 * (start - cell)) : 0;
         return low_mask(8 * std::min<u64>(8, end - cell)) & ~before;
@@ -29,7 +29,7 @@ struct Range {
 constexpr Range CODE_WINDOW = {0x10000, 0x7000'0000};
 constexpr Range DATA_WINDOW = {u64{64} << 30, u64{256} << 30};
 
-/* Above the code window, for what the audit itself needs within reach of a displacement. */
+/* The auditor's own data and translated code, which a 32-bit displacement must also reach. */
 constexpr Range OWN_WINDOW = {CODE_WINDOW.end, 0x8000'0000};
 
 template <typename Value = u8> Value *at_address(u64 address) {
@@ -74,14 +74,14 @@ class AddressSpace {
     Image image;                   /* all that can be read */
     std::vector<MappedFile> files; /* all in the code window, even if they were unmapped later */
 
-    /* These take the arguments of Linux's calls, and return their results or minus an error. */
+    /* These take the arguments of Linux's calls, and return their results or a negative errno. */
     i64 map(u64 address, u64 size, int protection, int flags, int file = -1, u64 offset = 0);
     i64 unmap(u64 address, u64 size);
     i64 protect(u64 address, u64 size, int protection);
     i64 advise(u64 address, u64 size, int advice);
     u64 move_break(u64 address);
 
-    /* Returns free room for an ELF file, which was never used before, or 0. */
+    /* Returns the address of room for an ELF file, or 0. It never returns the same room twice. */
     u64 room_for_code(u64 size);
 
     /* Returns how many of the bytes from `address` on can be accessed. */
@@ -101,8 +101,7 @@ class AddressSpace {
     /* Says whether a part of that open file is mapped now. */
     bool maps(int file) const;
 
-    /* While it lives, the pages of a range that the program has closed with PROT_NONE are readable.
-     */
+    /* Makes the PROT_NONE pages of a range readable for as long as this object lives. */
     class Opened {
       public:
         Opened(AddressSpace &space, Range range);

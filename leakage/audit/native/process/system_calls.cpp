@@ -1,4 +1,4 @@
-/* The table of system calls, and those that need more than to be passed on. */
+/* The table of system calls, and the handlers of those that cannot simply be passed to Linux. */
 #include "process/ending.h"
 #include "process/kernel.h"
 #include "process/platform.h"
@@ -29,7 +29,7 @@ constexpr Parameter out(u16 size) {
     return {Parameter::Out, size};
 }
 
-/* The size of these is in the parameter with that index. */
+/* For these two, the size is the value of the parameter with the index `length`. */
 constexpr Parameter sent(u8 length) {
     return {Parameter::In, 0, length};
 }
@@ -71,7 +71,8 @@ i64 Kernel::pretend() {
     return error;
 }
 
-/* Is for common calls that are not followed, so that the user is told their names. */
+/* Refuses a call. Common calls that are not followed have a row with this handler, so that the
+ * message can give their name rather than their number. */
 i64 Kernel::give_up() {
     refuse();
 }
@@ -166,7 +167,7 @@ i64 Kernel::read_vectors() {
     return size;
 }
 
-/* Says whether they are mapped. */
+/* Checks the buffers of a writev for secrets, and says whether they are all mapped. */
 bool Kernel::read_sent_vectors() {
     u64 count = std::min<u64>(u32(arguments_[2]), MAX_VECTORS);
     bool is_mapped = read(1, arguments_[1], count * sizeof(iovec));
@@ -262,13 +263,14 @@ i64 Kernel::move_break() {
     return i64(space_.move_break(arguments_[0]));
 }
 
-/* No signal cuts it short, so it has no use for the last parameter, the time that is left. */
+/* No signal can interrupt the sleep, so the last parameter, for the time that is left, is
+ * dropped. */
 i64 Kernel::sleep() {
     arguments_[parameters_.size() - 1] = 0;
     return forward();
 }
 
-/* A lone thread finds nobody to wake, and nobody would wake it. */
+/* Only FUTEX_WAKE is followed, and it wakes nobody. A lone thread that waited would never wake. */
 i64 Kernel::futex() {
     if ((int(arguments_[1]) & FUTEX_CMD_MASK) != FUTEX_WAKE) {
         refuse();
@@ -323,7 +325,8 @@ i64 Kernel::exit() {
     throw Exited{int(arguments_[0] & 0xFF)};
 }
 
-/* The C library does without those that answer ENOSYS. For mremap, it copies the block itself. */
+/* The C library has a fallback for each call that is answered with ENOSYS. Without mremap, for
+ * example, it copies the block itself. */
 const std::vector<Kernel::Call> &Kernel::calls() {
     static const std::vector<Call> table = {
         {"read", 0, 63, {FD, filled(2), LONG}, &Kernel::read_file},

@@ -16,8 +16,8 @@ void append_number(std::string &line, u64 number) {
 
 } // namespace
 
-/* An event's line has its question and any answer. An effect's line has its event, its type, its
- * range and its bytes. */
+/* An `event` line holds the question, and the answer if there is one. An `effect` line holds the
+ * index of its event, its type, its range and its bytes. */
 Transcript::Transcript(const Request &request) : is_replayed_(true) {
     for (auto [line, end] = request.settings.equal_range("event"); line != end; ++line) {
         const std::vector<u64> &numbers = line->second;

@@ -1,4 +1,5 @@
-/* All that the program got from outside, so that it can be run again without any effect there. */
+/* A record of all that the program got from outside. A rerun replays it, and so has no effect on
+ * the outside. */
 #pragma once
 
 #include "core/request.h"
@@ -25,23 +26,24 @@ class Transcript {
 
     Transcript() = default;
 
-    /* Reads one that `json_member` wrote. Nothing is added to it. */
+    /* Reads a transcript that `json_member` wrote, in order to replay it. */
     explicit Transcript(const Request &request);
 
     bool is_replayed() const {
         return is_replayed_;
     }
 
-    /* An event's effects come first. A transcript that has grown too long ends there. */
+    /* Add an event's effects before the event itself. Once a transcript has reached its size limit,
+     * later events are dropped. */
     void add_effect(Effect::Type type, Range range, std::string_view bytes = {});
     void add_event(u64 question, std::optional<u64> answer);
 
-    /* Returns the next event with that question. Other secrets may ask for the time or for random
-     * bytes more often, so a short last answer is given again. Throws Unfollowed if there is none.
-     */
+    /* Returns the next event with that question. With other secrets the program may ask for the
+     * time or for random bytes more often, so the last answer is repeated if it is short. Throws
+     * Unfollowed if there is no answer. */
     const Event &replay(u64 question);
 
-    /* It holds the lines of a request. */
+    /* Returns the transcript as a JSON member, whose strings are the lines of a rerun's request. */
     std::string json_member() const;
 
   private:

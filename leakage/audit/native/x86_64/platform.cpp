@@ -15,7 +15,7 @@ void start(Registers &registers) {
     registers[X87_CONTROL] = constant(X87_DEFAULT_CONTROL);
 }
 
-/* Linux promises nothing of these two. */
+/* A system call leaves rcx and r11 undefined. */
 void return_from_call(Registers &registers) {
     registers[RCX] = registers[R11] = constant(0);
 }
@@ -33,7 +33,7 @@ u64 variable_argument(u64 list, unsigned index) {
 void count_instead(const Decoded &decoded, Machine &machine) {
     static u64 count = 0;
     count++;
-    if (!decoded.writes_flags) { /* the time's halves, and the core's number */
+    if (!decoded.writes_flags) { /* rdtsc, rdtscp or rdpid, rather than rdrand or rdseed */
         for (unsigned i = 0; i < decoded.count; i++) {
             u16 slot = decoded.operands[i].slot;
             bool is_time = slot == RAX && decoded.count > 1;
@@ -53,7 +53,7 @@ void make_repeatable(Instruction &instruction) {
     }
 }
 
-/* The host is an x86-64 too. */
+/* An x86-64 program is audited only on an x86-64 host, so these two convert nothing. */
 
 int same_flags(int flags) {
     return flags;

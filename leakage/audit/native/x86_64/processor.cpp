@@ -14,7 +14,7 @@ namespace {
 constexpr unsigned NATIVE_VECTORS = 16, NATIVE_LANES = 4;
 
 /* Loads the program's registers, jumps to `entry`, and saves them again once a copy has jumped to
- * `exit`. The audit itself uses no x87 register, so those simply stay. */
+ * `exit`. The x87 registers need no saving, because the auditor itself never uses them. */
 [[gnu::noinline]] void enter_copy() {
     __asm__ volatile("lea -128(%%rsp), %%rsp\n"
                      "push %%rbp\n"
@@ -155,7 +155,7 @@ u64 HostProcessor::run(u64 &address, u64 limit) {
     return limit - state_.remaining;
 }
 
-/* A flag or a status bit that a rule left undefined may have either value. */
+/* An unknown flag or status bit is no error. A rule left it undefined, so either value will do. */
 void HostProcessor::take(const Registers &registers) {
     u64 unknown = 0;
     for (unsigned slot = 0; slot < std::size(state_.general); slot++) {

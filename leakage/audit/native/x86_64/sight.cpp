@@ -37,7 +37,7 @@ void see_addresses(const Instruction &instruction, Machine &machine, Sights &sig
     }
 }
 
-/* The x87 unit has no sources, since its registers are not known. */
+/* An x87 division gives no sight, since the machine does not know the x87 registers. */
 void see_division(const Instruction &instruction, Machine &machine, Sights &sights) {
     using namespace x86;
     const auto &decoded = static_cast<const Decoded &>(instruction);
@@ -58,7 +58,7 @@ void see_division(const Instruction &instruction, Machine &machine, Sights &sigh
     }
 }
 
-/* Before AVX-512 a mask is the signs of an operand. */
+/* Without AVX-512's mask registers, a mask consists of the sign bits of a vector operand. */
 void see_mask(const Instruction &instruction, Machine &machine, Sights &sights) {
     using namespace x86;
     const auto &decoded = static_cast<const Decoded &>(instruction);

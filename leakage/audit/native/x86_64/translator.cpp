@@ -21,7 +21,8 @@ bool has_feature(unsigned leaf, unsigned index, u32 bit) {
            (words[index] & bit) != 0;
 }
 
-/* make_accelerator has seen to those up to AVX2. */
+/* Returns the extensions that this processor can run. make_accelerator has already checked for
+ * those up to AVX2. */
 std::set<ZydisISAExt> native_extensions() {
     std::set<ZydisISAExt> found = {
         ZYDIS_ISA_EXT_BASE,  ZYDIS_ISA_EXT_LONGMODE, ZYDIS_ISA_EXT_X87,        ZYDIS_ISA_EXT_MMX,
@@ -136,20 +137,22 @@ void Translator::emit_32(u64 number) {
     emit({u8(number), u8(number >> 8), u8(number >> 16), u8(number >> 24)});
 }
 
-/* An instruction with a register or an extension in its ModRM byte, and an absolute address. */
+/* Emits an instruction with an absolute address as its memory operand. `field` is the register or
+ * the opcode extension in its ModRM byte. */
 void Translator::emit_at(std::initializer_list<u8> opcode, u8 field, u64 address) {
     emit(opcode);
     emit({u8(field << 3 | 4), 0x25});
     emit_32(address);
 }
 
-/* Returns to the audit. */
+/* Emits code that returns to the auditor unless rcx is zero. */
 void Translator::emit_unless_rcx_is_zero() {
     emit({0xE3, 7}); /* jrcxz over the next */
     emit_at({0xFF}, JUMP_FIELD, IN_STATE(exit));
 }
 
-/* Returns where minus the number of instructions is to be put. */
+/* Emits the two checks that start a copy. Returns the 32-bit field in which the caller must put the
+ * negated number of the copy's instructions. */
 u8 *Translator::emit_checks(u64 address) {
     emit_at({0x48, 0x8B}, RCX_FIELD, IN_STATE(address));
     emit({0x48, 0x8D, 0x89}); /* lea rcx, [rcx + ...] */
@@ -182,14 +185,14 @@ void Translator::emit_jump_to_rcx() {
     emit_32(IN_STATE(table));
 }
 
-/* Counts the depth up or down, and leaves it in rcx. */
+/* Emits code that adds `change` to the depth of the call log, and leaves the depth in rcx. */
 void Translator::emit_depth_change(int change) {
     emit_at({0x0F, 0xB7}, RCX_FIELD, CALL_DEPTH);
     emit({0x8D, 0x49, u8(change), 0x0F, 0xB7, 0xC9}); /* lea ecx, [rcx + ...]; movzx ecx, cx */
     emit_at({0x66, 0x89}, RCX_FIELD, CALL_DEPTH);
 }
 
-/* It restores rcx. */
+/* Emits code that adds a call to the call log, and then restores rcx. */
 void Translator::emit_call_log(const Decoded &call) {
     static_assert(sizeof(CallLog::Call) == 16);
     emit_depth_change(1);
@@ -202,7 +205,9 @@ void Translator::emit_call_log(const Decoded &call) {
     emit_at({0x48, 0x8B}, RCX_FIELD, SAVED_RCX);
 }
 
-/* A VEX instruction clears the rest of the register that it writes, which only the rules keep. */
+/* A VEX instruction clears the bits from 256 on of the register that it writes. Only the
+ * interpreter's registers have those bits, so this emits code that notes the clearing in
+ * `is_zeroed`. */
 void Translator::emit_zeroing(const Decoded &decoded, u32 &zeroed) {
     const ZydisDecodedInstruction &instruction = decoded.instruction;
     ZydisDecodedOperand operands[ZYDIS_MAX_OPERAND_COUNT];
@@ -229,7 +234,7 @@ void Translator::emit_zeroing(const Decoded &decoded, u32 &zeroed) {
     zeroed |= written;
 }
 
-/* Is for an instruction that has just been emitted. */
+/* Corrects the rip-relative displacement, if any, of the instruction that was just emitted. */
 void Translator::adjust_displacement(u8 *field, const Decoded &decoded) {
     if (is_rip_relative(decoded.instruction)) {
         u32 displacement = u32(decoded.end() + decoded.instruction.raw.disp.value - u64(next_));

@@ -1,10 +1,11 @@
 /* Copies straight runs of the program's instructions into code that this processor can run.
  *
- * A copy starts by checking that it is the one that is wanted, and that enough instructions are
- * allowed. It ends by jumping through a table to the copy that may be the next. Where either check
- * fails, it returns to the audit. The added code borrows rcx, and changes no flag.
+ * A copy ends by jumping through a table that is indexed by the low bits of the next address. So
+ * each copy starts by checking that it is the one for that address, and that enough instructions
+ * may still run. If either check fails, it returns to the auditor. The added code borrows rcx, and
+ * changes no flag.
  *
- * AVX-512 is always left to the rules, so that an audit is the same on every host. */
+ * AVX-512 is always left to the interpreter's rules, so that an audit is the same on every host. */
 #pragma once
 
 #include "follow/accelerator.h"
@@ -19,11 +20,10 @@ struct NativeState {
     u64 general[16]; /* between two copies, rcx is here */
     u64 flags;
     u64 address;   /* of the next instruction of the program */
-    i64 remaining; /* instructions that may run. It is negative after a copy that was too long. */
+    i64 remaining; /* how many instructions may still run; negative if a copy did not fit */
     u64 entry, exit, own_stack;
     u32 mxcsr, own_mxcsr;
-    u8 is_zeroed[16]; /* says for each vector register that its bits from 256 on have been cleared
-                       */
+    u8 is_zeroed[16]; /* set if a vector register's bits from 256 on were cleared */
     alignas(32) u64 vectors[16][4];
     u64 table[1 << 16]; /* a copy for each value of an address's low 16 bits */
 };
@@ -48,7 +48,7 @@ class Translator {
 
     explicit Translator(const Image &image);
 
-    /* The code that returns to the audit. */
+    /* Returns the address of the code that returns to the auditor. */
     u64 exit_stub() const;
 
     /* Copies at most `limit` instructions. */
@@ -60,7 +60,7 @@ class Translator {
     void clear();
 
     std::unordered_set<u64> left_out;
-    std::unordered_set<u64> stops; /* each of which starts a copy */
+    std::unordered_set<u64> stops; /* addresses at which a new copy must start */
     bool leaves_out_chance = false;
 
   private:
