@@ -76,9 +76,7 @@ class _Reader:
 
 
 def _first_rows(unit: _Reader, step: int, line_range: int) -> tuple[int, int]:
-    """Reads a sequence, and returns the range of addresses that it covers before it names a
-    file.
-    """
+    """Reads a sequence, and returns the addresses that it covers before it names a file."""
     address, start, is_named = 0, None, False
     while True:
         code = unit.fixed(1)

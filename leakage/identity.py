@@ -176,9 +176,7 @@ class Edits:
             self._by_functions[tuple(step.function for step in steps)].append(site)
 
     def earlier(self, site: str) -> Iterator[str]:
-        """Yields the fingerprints that a site of the new run may have had in the old, its own
-        first.
-        """
+        """Yields the fingerprints that a new site may have had in the old run, its own first."""
         then, now = self._old.get(site), self._new.get(site)
         if not (then and now) or _is_same_code(then, now):
             yield site

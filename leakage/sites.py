@@ -152,9 +152,7 @@ def _lines_of(file: Path, _version: object) -> list[bytes]:
 
 
 def look_up(places: Iterable[Place | None]) -> None:
-    """Looks up the source lines of many places at once, which makes `Place.stack` quick for
-    them.
-    """
+    """Looks up the lines of many places at once, which makes `Place.stack` quick for them."""
     offsets: defaultdict[Path, list[int]] = defaultdict(list)
     for place in places:
         if place and "stack" not in vars(place):
@@ -164,9 +162,7 @@ def look_up(places: Iterable[Place | None]) -> None:
 
 
 def without_intrinsics(stack: list[StackEntry]) -> list[StackEntry]:
-    """Drops the frames of intrinsics, which lie in the compiler's headers and do not help a
-    user.
-    """
+    """Drops the frames of intrinsics, since a line in the compiler's headers helps no user."""
     return [entry for entry in stack if not entry.is_intrinsic] or stack
 
 

@@ -80,9 +80,7 @@ def _count(part: tuple[str, ...], statements: Sequence[tuple[str, ...]]) -> int:
 
 
 def is_part_of(code: str, whole: str) -> bool:
-    """Says whether every statement of `code` occurs in `whole`, as it does after a line was
-    split.
-    """
+    """Says whether every statement of `code` occurs in `whole`, as after a line was split."""
     parts = Counter(_statements(code))
     if not parts:
         return code == whole

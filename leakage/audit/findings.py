@@ -128,9 +128,7 @@ class Judge:
         return _Verdict(accepted)
 
     def missing_entries(self, answer: Message, stacks: Stacks) -> list[str]:
-        """Returns the text of the entries that would suppress all sites that are not yet
-        accepted.
-        """
+        """Returns the entries, as text, that would suppress every site that is not yet accepted."""
         entries = []
         for site in (*_leaks(answer), *answer.get("residue", ())):
             places = stacks.places(site["stack"])

@@ -42,9 +42,7 @@ def _search(
     findings: dict[Hashable, Finding],
     work: int,
 ) -> int:
-    """Searches for the wanted sites of one proof, updates their findings, and returns the budget
-    left.
-    """
+    """Searches for the wanted sites, updates their findings, and returns the work that is left."""
     with watching(build, reading) as watcher:
         search = Search(watcher, reading, secret, wanted, work)
         search.run()

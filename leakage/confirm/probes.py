@@ -12,9 +12,7 @@ _UNIT_BYTES: dict[Kind, int] = {"page": _PAGE_BYTES, "line": 64, "bank": 4, "byt
 
 
 class Register(NamedTuple):
-    """The low `bits` of a register, which has the number that the machine's breakpoints.h gives
-    it.
-    """
+    """The low `bits` of a register. Its number is the one in the machine's breakpoints.h."""
 
     number: int = 0
     bits: int = 0
@@ -170,9 +168,7 @@ def of_function(name: str, arguments: Sequence[Register], kind: Kind) -> Probe |
 
 
 class Instructions(Protocol):
-    """What each architecture's module provides. In its functions, `code` starts at an
-    instruction.
-    """
+    """What each architecture's module provides. `code` always starts with the instruction."""
 
     STACK_POINTER: Register
 

@@ -174,9 +174,7 @@ class Search:
         return [first, *sorted(rest, key=lambda length: limbs(length) == 1)]
 
     def _settings(self, choice: slice) -> Iterator[Setting]:
-        """Yields a setting for each length that `choice` picks from the `_lengths` of an open
-        site.
-        """
+        """Yields a setting for each length that `choice` picks from an open site's `_lengths`."""
         lengths = {length for site in self._open for length in self._lengths(site)[choice]}
         for length in sorted(lengths):
             if any(length in self._lengths(site)[choice] for site in self._open):
