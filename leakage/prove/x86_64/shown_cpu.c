@@ -1,9 +1,10 @@
 /* Shows another CPU to the code that runs while a library is loaded: the resolvers of its ifuncs,
  * its constructors, and Go's `init`.
  *
- * The driver has this file twice. As LD_AUDIT, it turns each CPUID and XGETBV of a library into a
+ * The driver loads this file twice. As LD_AUDIT, it turns each CPUID and XGETBV of a library into a
  * breakpoint as soon as the library is mapped. As LD_PRELOAD, it answers at those breakpoints, and
- * in place of glibc. shown_cpu.py sets these variables, whose numbers are hexadecimal:
+ * replaces the functions of glibc that describe the CPU. shown_cpu.py sets these variables, whose
+ * numbers are hexadecimal:
  *
  *   CTEXP_QUESTIONS      for each instruction: its file's device and inode, the start and size of
  *                        its segment, and its address
@@ -40,7 +41,7 @@ static const unsigned glibc_leaves[][2] = {
 };
 #define GLIBC_LEAVES (sizeof glibc_leaves / sizeof *glibc_leaves)
 
-/* The last is all zeros, and stands for any other. */
+/* What `CPU_FEATURE_ACTIVE` reads. The last entry is all zeros, and stands for any other leaf. */
 static struct { unsigned present[REGISTERS], active[REGISTERS]; } glibc_answers[GLIBC_LEAVES + 1];
 
 static uint64_t answers[MAX_ANSWERS][ANSWER_FIELDS];
@@ -62,7 +63,8 @@ unsigned la_version(unsigned version) {
     return version;
 }
 
-/* An instruction that it cannot change stays as it is, and shown_cpu.py notices that. */
+/* Sets the breakpoints in a library that has just been mapped. If an instruction cannot be changed,
+ * it stays as it is, and loading.py notices that. */
 unsigned la_objopen(struct link_map *map, Lmid_t lmid, uintptr_t *cookie) {
     (void)lmid, (void)cookie;
     struct stat file;
@@ -108,7 +110,8 @@ static void answer_at_breakpoint(int signal, siginfo_t *cause, void *context) {
     }
 }
 
-/* A breakpoint kills the process if its signal is blocked, so these two never block that one. */
+/* A breakpoint kills the process if SIGTRAP is blocked, so these two replacements never block
+ * it. */
 int sigprocmask(int how, const sigset_t *set, sigset_t *oset) {
     sigset_t allowed;
     if (set != NULL) {

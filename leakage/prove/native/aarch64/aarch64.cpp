@@ -31,7 +31,7 @@ void FrontEnd::reset(Machine &machine) const {
     machine.registers[DIT] = partly(0, DIT_BIT, PUBLIC);
 }
 
-/* The link register stays for `leave`. */
+/* The link register keeps its value, since `leave` needs it. */
 void FrontEnd::clobber(Machine &machine) const {
     Word *registers = machine.registers.data();
     std::fill(registers + X0, registers + X19, anything(UNINITIALISED));
@@ -43,7 +43,7 @@ void FrontEnd::clobber(Machine &machine) const {
     }
 }
 
-/* It has no need of v8 to v15, which it would have to save. */
+/* memcpy does not use v8 to v15, since it would have to save them. */
 bool FrontEnd::is_used_for_copying(unsigned slot) const {
     return slot < X19 || (slot >= VECTORS && slot < vector_slot(8)) || slot >= vector_slot(16);
 }

@@ -27,7 +27,7 @@ constexpr unsigned LANES = 2; /* the words of a vector register */
 constexpr unsigned USED_SLOTS = VECTORS + 32 * LANES;
 static_assert(USED_SLOTS <= SLOTS);
 
-/* A list of registers goes on from v31 to v0. */
+/* Returns a vector register's first slot. A list of registers wraps around from v31 to v0. */
 constexpr unsigned vector_slot(unsigned number) {
     return VECTORS + LANES * (number % 32);
 }

@@ -1,11 +1,12 @@
-/* The address of a load or a store: n plus the flexible operand, which it may write back to n. */
+/* The address of a load or a store. It is register n plus the flexible operand (see decoded.h), and
+ * the instruction may write it back to n. */
 #pragma once
 
 #include "aarch64/decoded.h"
 
 namespace aarch64 {
 
-/* Linux has the processor refuse a base of sp that is no multiple of 16. qemu-user lets it pass. */
+/* On Linux, an access through an sp that is not a multiple of 16 faults. qemu-user misses that. */
 HOT Word base_register(View machine, unsigned slot) {
     Word base = machine.get(slot);
     if (slot == SP && (base.bits & 15) != 0 && (number_of(machine, base).bits & 15) != 0) {
@@ -25,7 +26,8 @@ class Access {
                      ? base
                      : added(machine, base, flexible_operand(it, machine))) {}
 
-    /* Each register of several is an access of its own, as it is for a processor. */
+    /* Returns the address at that offset. Each register of a pair or a list is a separate
+     * access. */
     HOT Word at(u64 offset) const {
         if (start_.unknown == 0) {
             return based(constant(start_.bits + offset), start_.base);
@@ -59,8 +61,9 @@ template <Body body>
     }
 }
 
-/* As `Specialised`, for a body that gets no register from its view but those of the address. That
- * is seldom a number with unknown bits. */
+/* Like `Specialised`, for a body that reads only the address's registers through its view. It has a
+ * copy for constants and none for other numbers, since an address is seldom a number with unknown
+ * bits. */
 template <Body body> struct AtAddress {
     template <Shape shape>
     [[gnu::flatten]] static void run(const Instruction &instruction, Machine &machine) {
@@ -83,7 +86,8 @@ template <unsigned count, unsigned size> HOT bool transfers_at_offset(const Deco
     return transfers<count, size>(it) && it.has_immediate && it.indexing == Indexing::None;
 }
 
-/* Has copies for one register of each of those sizes, and for a pair of the first. */
+/* Returns a rule that is specialised for one register of each of those sizes, and for a pair of the
+ * first size. */
 template <Body body, unsigned first, unsigned... others> Rule at_address(const Decoded &it) {
     return copy_for_shape<AtAddress<body>, transfers_at_offset<2, first>,
                           transfers_at_offset<1, first>, transfers_at_offset<1, others>...,

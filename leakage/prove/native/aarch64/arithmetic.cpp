@@ -88,7 +88,7 @@ Rule sum_rule(Decoded &it) {
     return it.has(30) ? of_n_and_flexible<subtract>(it) : of_n_and_flexible<add>(it);
 }
 
-/* Of the sums with an immediate or an extended register. */
+/* For the sums with an immediate or an extended register, in which register 31 can mean sp. */
 Rule sum_rule_with_sp(Decoded &it) {
     it.n = or_sp(it.n);
     it.d = it.has(29) ? it.d : or_sp(it.d);
@@ -116,7 +116,8 @@ Rule conditional_comparison(Decoded &it) {
     return of_n_and_m<compare_if>(it);
 }
 
-/* Either of two pointers is a pointer to nothing, so a public choice is followed as a branch is. */
+/* A merge of two pointers may point to no known object. So if a public condition selects between
+ * them, each choice is followed by itself, as for a branch. */
 [[gnu::noinline]] void split_on_condition(Machine &machine, unsigned condition) {
     const std::vector<Slot> tested[] = {{ZF}, {CF}, {NF}, {VF}, {CF, ZF}, {NF, VF}, {NF, VF, ZF}};
     for (Slot flag : tested[condition / 2]) {

@@ -8,7 +8,7 @@ Word base_of(const Decoded &it, Machine &machine) {
     return base_register(machine, or_sp(it.n));
 }
 
-/* Returns the address of one of a pair. */
+/* Returns the address of the first or the second member of a pair. */
 Word place(const Decoded &it, Machine &machine, const Word &base, unsigned index) {
     return added(machine, base, constant(u64{index} * it.size));
 }
@@ -43,15 +43,15 @@ void clear_exclusive(const Decoded &, Machine &machine) {
     machine.registers[EXCLUSIVE] = constant(0);
 }
 
-/* An interrupt makes the store fail. It is taken to succeed, so a proof allows it only where the
- * next instruction is a cbnz that goes back a few to try again. */
+/* An interrupt can make the store fail, but the rule assumes that it succeeds. So a proof allows it
+ * only if the next instruction is a cbnz that goes back a few instructions to try again. */
 void store_exclusive(const Decoded &it, Machine &machine) {
     constexpr u32 RETRY = 0x35FFFF00, DISTANCE = 0xE0;
     if ((it.next_code & ~DISTANCE) != (RETRY | it.m)) {
         require_audit(machine);
     }
     Word address = base_of(it, machine);
-    /* An audit's concrete machine checks a secret address, as it runs this rule too. */
+    /* In an audit, an unknown address is left for the concrete machine to check. */
     bool is_left_open = machine.is_audit && (address.unknown | machine.get(EXCLUSIVE).unknown) != 0;
     if (!is_left_open && (address.unknown != 0 || !alike(address, machine.get(EXCLUSIVE)))) {
         throw Stop{Cause::UnknownAddress};
@@ -77,7 +77,7 @@ template <unsigned count> Rule exclusive_store(Decoded &it) {
     return overlaps ? nullptr : accessing<store_exclusive, count>(it);
 }
 
-/* Whether it writes shows in the caches, as a masked store's mask does. */
+/* The caches show whether it writes, so that is observed as the mask of a masked store is. */
 void compare_and_swap(const Decoded &it, Machine &machine) {
     auto nth = [](unsigned slot, unsigned index) {
         return slot + index == SP ? unsigned{ZERO} : slot + index;
@@ -106,7 +106,8 @@ Rule swapped_pair(Decoded &it) {
     return rule<compare_and_swap>;
 }
 
-/* Bit 13 makes it unsigned, and bit 12 the minimum. */
+/* Returns the maximum of two signed numbers. Bit 13 makes them unsigned, and bit 12 selects the
+ * minimum. */
 Word extreme(const Decoded &it, const Word &a, const Word &b) {
     Word precedes = it.has(13) ? is_below(a, b) : is_less(a, b, 8 * it.size);
     return choose(precedes ^ constant(it.has(12)), b, a);

@@ -5,7 +5,7 @@
 namespace aarch64 {
 namespace {
 
-/* A plain move, which keeps an echo. */
+/* Copies all 64 bits unchanged, so it keeps the value's echo (see summary.h). */
 void move_register(const Decoded &it, Machine &machine) {
     write(machine, it.d, 64, machine.registers[it.m]);
 }
@@ -59,7 +59,7 @@ template <Bitwise operation, bool sets_flags> void logic(const Decoded &it, View
         result = (a.base | b.base) == ABSOLUTE ? apply(operation, a, b)
                                                : on_pointers(it, machine, operation, a, b);
     }
-    if (operation == Bitwise::Xor && !machine.is_concrete()) { /* as a test for equality */
+    if (operation == Bitwise::Xor && !machine.is_concrete()) { /* may test equality: see scout.h */
         machine.outcome = is_zero(result);
     }
     if (sets_flags) {
@@ -114,8 +114,8 @@ void shift_by_register(const Decoded &it, View machine) {
           }));
 }
 
-/* Takes a field down to bit 0, or up from there. Compilers also add an index to an aligned pointer
- * by inserting it. */
+/* Moves a field down to bit 0, or up from there. The destination may be a pointer, since compilers
+ * add an index to an aligned pointer by inserting it. */
 template <bool inserts> void move_field(const Decoded &it, View machine) {
     constexpr unsigned LINE_BITS = 6;
     unsigned turn = it.bits(21, 16), top = it.bits(15, 10);

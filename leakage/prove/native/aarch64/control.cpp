@@ -23,7 +23,7 @@ void branch_on_bit(const Decoded &it, View machine) {
     machine.outcome = bit(value, position) ^ constant(!it.has(24));
 }
 
-/* Its distance is the field from that bit down to bit 5. */
+/* Prepares a branch whose distance is in the field from bit `high` down to bit 5. */
 template <Form::Prepare prepare, unsigned high> Rule branch(Decoded &it) {
     it.flow = Flow::Branch;
     it.target = it.address + 4 * it.signed_bits(high, 5);
@@ -33,7 +33,8 @@ template <Form::Prepare prepare, unsigned high> Rule branch(Decoded &it) {
 void jump(const Decoded &it, Machine &machine) {
     machine.outcome = flexible_operand(it, machine);
     if (it.flow == Flow::Call) {
-        require_known_stack(machine); /* as where a call pushes: a model cannot be run twice */
+        /* This may throw Split, so it must happen now: a modelled function cannot be run twice. */
+        require_known_stack(machine);
         machine.registers[LR] = constant(it.end);
     }
 }
@@ -66,7 +67,7 @@ u64 known_link(Machine &machine, bool is_signed) {
     return address;
 }
 
-/* A signature comes from the address, the stack pointer and a key, and is 0 on an older CPU. */
+/* A signature depends on the address, the stack pointer and a key. It is 0 on an older CPU. */
 void sign_link(const Decoded &, Machine &machine) {
     machine.observe(Kind::Allocation, machine.get(SP).taint);
     machine.registers[LR] = with_signature(machine, known_link(machine, false));

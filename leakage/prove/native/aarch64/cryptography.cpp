@@ -15,8 +15,8 @@ struct Blocks {
 
 using OnBlocks = u128 (*)(const Decoded &, const Blocks &);
 
-/* The sources are n, m and d, and have `size` bytes that count. `reach` returns the bits of the
- * result that the unknown bits may change. */
+/* Reads `size` bytes of each of the sources n, m and d, and computes a block from them. `reach`
+ * returns the bits of the result that the sources' unknown bits may change. */
 void on_blocks(const Decoded &it, Machine &machine, OnBlocks compute, OnBlocks reach) {
     u128 bits[3] = {}, unknown[3] = {};
     unsigned taint = PUBLIC;
@@ -176,7 +176,7 @@ template <OnBlocks compute, OnBlocks reach> void block_rule(const Decoded &it, M
     on_blocks(it, machine, compute, reach);
 }
 
-/* Reads so many bytes of each register. */
+/* Prepares a rule that reads `of_d`, `of_n` and `of_m` bytes of those registers. */
 template <OnBlocks compute, unsigned of_d, unsigned of_n, unsigned of_m, OnBlocks reach = all_bits>
 Rule blocks(Decoded &it) {
     it.result = slot_in(it, D);

@@ -1,4 +1,4 @@
-/* From four bytes to a rule. Whatever no form matches in full gets none. */
+/* Decodes an instruction and chooses its rule. An instruction that matches no form has no rule. */
 #include "aarch64/elements.h"
 
 #include <algorithm>
@@ -57,8 +57,8 @@ void find_rule(Decoded &it) {
     }
 }
 
-/* Says whether the first of the next few instructions that has a condition tests more than
- * equality. They are b.cond, the conditional comparisons and the choices. */
+/* Says whether the next instruction with a condition, among the next few, tests more than equality.
+ * Those instructions are b.cond, the conditional comparisons and the conditional selects. */
 bool asks_for_order(const u8 *bytes, u64 size) {
     constexpr u64 LOOKED_AT_BYTES = 32;
     for (u64 offset = 0; offset + 4 <= std::min(size, LOOKED_AT_BYTES); offset += 4) {

@@ -1,7 +1,10 @@
 /* An A64 instruction as its rule sees it, the forms that lead to a rule, and scalar operands.
  *
- * A rule reads all its operands before it changes anything, since reading may throw Split. What
- * only pointers need gets copies of Words, so that the originals can stay in registers. */
+ * A rule is the function that interprets an instruction. It must read all its operands before it
+ * changes anything, since reading may throw Split, after which the rule is run again.
+ *
+ * The slow functions for pointers are passed copies, as in `Word(value)`. The compiler can then
+ * keep the originals in registers. */
 #pragma once
 
 #include "aarch64/aarch64.h"
@@ -33,14 +36,16 @@ struct Source {
 struct Decoded : Instruction {
     std::string_view name;
 
-    /* From here to `sources` lies all that the commonest rules read, in one cache line. */
+    /* The fields from here to `sources` are all that the commonest rules read. They share one cache
+     * line. */
     alignas(64) u32 code = 0;
 
     /* The slots of the general registers that the usual fields name, with 31 as xzr. */
     unsigned d = ZERO, n = ZERO, m = ZERO, a = ZERO;
     unsigned width = 64;
 
-    /* The flexible operand is the immediate, or else m, extended and then shifted. */
+    /* The second operand is called flexible. It is the immediate, or else register m, which is
+     * extended and then shifted. */
     u64 immediate = 0;
     unsigned extended_from = 64, amount = 0;
     bool has_immediate = false, is_signed = false;
@@ -91,9 +96,9 @@ template <Body body, unsigned Decoded::*...operands>
     }
 }
 
-/* Says whether an instruction has certain fields, such as a width of 64 bits and an immediate. An
- * audit's concrete machine gets a copy of a rule for each common shape, which tests none of them.
- */
+/* A shape says whether an instruction has certain fields, such as a width of 64 bits and an
+ * immediate. For an audit's concrete machine, a rule is compiled once for each common shape, so
+ * that it need not test those fields when it runs. */
 using Shape = bool (*)(const Decoded &);
 
 template <Shape shape> HOT void assume(const Decoded &it) {
@@ -126,7 +131,8 @@ template <typename Copies, Shape... shapes> Rule copy_for_shape(const Decoded &i
     return found;
 }
 
-/* The rules for a body that gets no registers from its view but those operands and the flags. */
+/* Makes the specialised rules (see view.h) for a body. The body may read through its view only the
+ * listed operands and the flags. */
 template <Body body, unsigned Decoded::*...operands> struct Specialised {
     template <Shape shape>
     [[gnu::flatten]] static void run(const Instruction &instruction, Machine &machine) {
@@ -140,7 +146,7 @@ template <Body body, unsigned Decoded::*...operands> struct Specialised {
     }
 };
 
-/* These return such a rule, once all fields of the instruction are filled in. */
+/* These return such a rule. Call them only once all fields of the instruction are filled in. */
 
 template <Body body, unsigned Decoded::*...operands> Rule of_operands(Decoded &it) {
     return copy_for_shape<Specialised<body, operands...>, of_width<64>, of_width<32>>(it);
@@ -160,19 +166,22 @@ template <Body body> Rule of_n_and_flexible(Decoded &it) {
                           with_register<64, true>, with_register<32, true>>(it);
 }
 
-/* Some encodings of one class.
+/* A form describes some encodings of one class, and says how to prepare their rule.
  *
  * Its pattern has a character for each bit from 31 down, and spaces between fields. 0 and 1 must
- * match, and a letter matches anything. The bits under ? count through the names, where a dash
- * stands for none. A bit under 2 adds that digit to the name. An x in bit 28 admits the scalar
- * form, which has bit 30 set too. */
+ * match, and a letter matches anything. The bits under ? together are an index into the list of
+ * names, in which a dash means that there is no such instruction. For example, "w ?? 100010 ..."
+ * with "add adds sub subs" is a sub if bits 30 and 29 are 10.
+ *
+ * If the bit under a 2 is set, the name gets that digit, as in smull2. An x in bit 28 also admits
+ * the scalar form, which has both that bit and bit 30 set. */
 struct Form {
     /* Fills in what the rule needs and returns it, or null for a reserved encoding. */
     using Prepare = Rule (*)(Decoded &);
 
     Form(const char *pattern, const char *listed, Prepare prepare, Operation operation = nullptr);
 
-    /* Empty if the code is not of this form. A zero byte follows it. */
+    /* Returns the mnemonic, or nothing if the code is not of this form. It ends in a zero byte. */
     std::string_view name_of(u32 code) const;
 
     u32 fixed = 0, value = 0, naming = 0, upper = 0, scalar = 0;
@@ -183,7 +192,7 @@ struct Form {
 
 using Forms = std::vector<Form>;
 
-/* Each is a file's, but neon.cpp has the saturating ones too. */
+/* Each is defined in the file of its name, except that the saturating forms are in neon.cpp. */
 Forms arithmetic_forms();
 Forms atomic_forms();
 Forms bits_forms();
@@ -199,7 +208,7 @@ Forms transfer_forms();
 
 const Forms &all_forms();
 
-/* For what has a rule only in an audit, which follows one run on one processor. */
+/* Stops a proof, but not an audit. It is for rules that are right only for one run on one CPU. */
 inline void require_audit(const Machine &machine) {
     if (!machine.is_audit) {
         throw Stop{Cause::UnknownInstruction};
@@ -233,7 +242,7 @@ HOT Word read_number(View machine, unsigned slot, unsigned width) {
     return number_of(machine, read(machine, slot, width));
 }
 
-/* Takes the low bits of the value, and clears the others. */
+/* Writes the value's low bits to a register, and clears the register's other bits. */
 HOT void write(Machine &machine, unsigned slot, unsigned width, const Word &value) {
     if (slot != ZERO) {
         machine.registers[slot] = width == 64 ? value : truncate(value, width);
@@ -257,7 +266,7 @@ HOT Word inspected(Machine &machine, const Word &value, u64 mask) {
     return value.base == ABSOLUTE ? value : machine.placement.inspect(Word(value), mask);
 }
 
-/* For both, the amount is below the width. */
+/* In the next two functions, the amount must be below the width. */
 
 HOT Word shifted_number(Shift kind, const Word &value, unsigned amount, unsigned width) {
     switch (kind) {
@@ -275,7 +284,7 @@ HOT Word shifted_number(Shift kind, const Word &value, unsigned amount, unsigned
 
 [[gnu::noinline]] Word shifted_pointer(Machine &machine, Shift kind, Word value, unsigned amount);
 
-/* Of a number or a pointer. May throw Split. */
+/* Shifts a number or a pointer. May throw Split. */
 HOT Word shifted(Machine &machine, Shift kind, const Word &value, unsigned amount, unsigned width) {
     return value.base == ABSOLUTE ? shifted_number(kind, value, amount, width)
                                   : shifted_pointer(machine, kind, value, amount);
@@ -307,19 +316,19 @@ HOT Word second_term(const Decoded &it, View machine) {
     return is_plain ? machine.use_as_term(machine.registers[it.m]) : flexible_operand(it, machine);
 }
 
-/* Each describes the flexible operand. The last returns false if the amount is too great. */
+/* Each fills in the flexible operand. The last returns false if the amount is too great. */
 void take_immediate(Decoded &it, u64 value);
 void take_extended(Decoded &it, unsigned amount);
 bool take_shifted(Decoded &it);
 
-/* Says whether n and the flexible operand have one value, whatever that is. */
+/* Says whether n and the flexible operand are the same register, and so have the same value. */
 inline bool has_twin_operands(const Decoded &it) {
     return !it.has_immediate && it.n == it.m && it.amount == 0 && it.extended_from == it.width;
 }
 
 [[gnu::noinline]] Word is_null_pointer(Machine &machine, Word pointer);
 
-/* Of a number or a pointer. */
+/* Returns a bit that says whether a number or a pointer is zero. */
 HOT Word is_null(Machine &machine, const Word &value) {
     return value.base == ABSOLUTE ? is_zero(value) : is_null_pointer(machine, value);
 }
@@ -334,7 +343,7 @@ void set_flags_if(const Decoded &it, View machine, const Flags &flags);
 /* Reverses the order of the groups of bits in each container. */
 Word reversed(const Word &value, unsigned group, unsigned container);
 
-/* The bits below the sign that equal it. */
+/* Counts the bits directly below the sign bit that equal it. */
 Word leading_signs(const Word &value, unsigned width);
 
 } // namespace aarch64

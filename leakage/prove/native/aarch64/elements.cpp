@@ -94,7 +94,8 @@ void reduce(const Decoded &it, Machine &machine) {
     raise_exceptions(machine, raised);
 }
 
-/* A sign, three bits of exponent of which the first is spread, and four of fraction. */
+/* The bits are a sign, three of exponent and four of fraction. The first exponent bit is repeated
+ * to fill the wider field. */
 u64 expanded_float(unsigned bits, unsigned size) {
     unsigned top = 8 * size - 1, fraction = size == 8 ? 52 : 23;
     u64 exponent = (u64{1} << (top - 1)) - ((bits & 0x40) != 0 ? u64{4} << fraction : 0);

@@ -13,8 +13,8 @@ using Vector = Lanes<LANES>;
 
 constexpr u64 EACH_HALF = 0x0000000100000001, EACH_QUARTER = 0x0001000100010001;
 
-/* Extended to 64 bits. `a` and `b` come from n and m, and `c` is mostly the destination's. They
- * are numbers, unless the instruction takes pointers. */
+/* An element of each source, extended to 64 bits. `a` and `b` come from n and m, and `c` mostly
+ * from the destination. They are numbers, unless the instruction takes pointers. */
 struct Elements {
     Word a, b, c;
     const Decoded &it;
@@ -36,23 +36,26 @@ inline unsigned slot_in(const Decoded &it, Field field) {
     return vector_slot(it.bits(field + 4, field));
 }
 
-/* Elements `first`, `first + step` and so on, from that slot on. */
+/* Returns the source with the elements `first`, `first + step` and so on, counted from that
+ * slot. */
 Source run_of(unsigned slot, unsigned size, unsigned first = 0, unsigned step = 1);
 
-/* Every other element of n followed by m. */
+/* Returns the source with every other element of n, followed by every other element of m. */
 Source alternate(const Decoded &it, unsigned first);
 
-/* Gives the result elements of that size: one if bit 28 is set, and else as many as fill what Q
- * says. Returns false for a vector of one element, which is reserved. */
+/* Makes the result consist of elements of that size. There is one if bit 28 is set. Otherwise they
+ * fill 8 bytes, or 16 if Q (bit 30) is set. Returns false for a vector of one element, which is
+ * reserved. */
 bool take_result(Decoded &it, unsigned size);
 
-/* The same for a result of 8 bytes that goes to the half of d that Q says, or for a scalar. */
+/* The same for a scalar, or for a result of 8 bytes that goes to the half of d that Q selects. */
 void take_half_result(Decoded &it, unsigned size);
 
-/* Makes a whole vector, or a scalar, from elements of that size in n and m. Q says which half. */
+/* Makes the result twice as wide as the elements of that size in n and m. For a vector, Q selects
+ * which half of n and m is read. */
 void take_widened(Decoded &it, unsigned size);
 
-/* Takes the first so many of n, m and d as sources, with elements like the result's. */
+/* Makes the first `count` of n, m and d the sources, with elements of the result's size. */
 void take_sources(Decoded &it, unsigned count);
 
 Word element_of(const Decoded &it, Machine &machine, const Source &source, unsigned index);
@@ -65,7 +68,8 @@ HOT void write_result(const Decoded &it, Machine &machine, const Vector &result)
     }
 }
 
-/* The bits that are set already are no operand: a secret among them does not touch it. */
+/* Adds bits to FPSR. Its old bits are not an operand, so a secret in them does not count as
+ * read. */
 HOT void raise_exceptions(Machine &machine, const Word &raised) {
     if (!raised.is(0)) {
         Word &status = machine.registers[FPSR];
@@ -87,7 +91,7 @@ inline Word copy(const Elements &x) {
     return x.a;
 }
 
-/* The floating-point number of that size that eight bits stand for. */
+/* Returns the floating-point number of that size that an immediate of eight bits encodes. */
 u64 expanded_float(unsigned bits, unsigned size);
 
 } // namespace aarch64

@@ -24,7 +24,7 @@ int top_bit(u128 value) {
     return high != 0 ? 127 - __builtin_clzll(high) : 63 - __builtin_clzll(u64(value));
 }
 
-/* Moves the top bit to where a sum still has room, and a whole product lies below. */
+/* Moves the top bit to bit 124. That leaves room above for a sum, and below for a whole product. */
 Real normalised(Real x) {
     int distance = 124 - top_bit(x.significand);
     x.significand <<= distance;
@@ -109,7 +109,7 @@ FloatUnit::Rounded FloatUnit::round_to_multiple(const Real &x, int exponent) con
     u128 kept = x.significand >> dropped, rest = x.significand - (kept << dropped);
     u128 half = u128{1} << (dropped - 1);
     bool is_odd = (kept & 1) != 0;
-    /* For each kind of rounding. */
+    /* Whether the magnitude is rounded up, for each member of Rounding in order. */
     const bool grows[] = {rest > half || (rest == half && is_odd),
                           !x.is_negative,
                           x.is_negative,
@@ -119,7 +119,7 @@ FloatUnit::Rounded FloatUnit::round_to_multiple(const Real &x, int exponent) con
     return {rest != 0 && grows[unsigned(rounding)] ? kept + 1 : kept, rest != 0};
 }
 
-/* Returns all but the sign. Arm calls a result tiny before it is rounded. */
+/* Returns the encoding without its sign. On Arm, a result counts as tiny before it is rounded. */
 u64 FloatUnit::pack_finite(const Real &x, unsigned size) {
     const Format format(size);
     int top = x.exponent + top_bit(x.significand);

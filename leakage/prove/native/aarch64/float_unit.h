@@ -15,9 +15,10 @@ enum class Rounding : u8 { Nearest, Up, Down, ToZero, TiesAway, ToOdd };
 constexpr u64 INVALID = 1, DIVIDED_BY_ZERO = 2, OVERFLOWED = 4, UNDERFLOWED = 8, INEXACT = 16;
 constexpr u64 FLUSHED_INPUT = 128;
 
-/* A finite one is significand * 2^exponent. Where that cannot be exact, the lowest bit is set, and
- * lies far below those that a format keeps. A NaN's significand is its fraction, moved up to end at
- * bit 63. */
+/* An unpacked floating-point number. A finite one is significand * 2^exponent. If that cannot be
+ * exact, the significand's lowest bit is set, far below the bits that any format keeps, so that
+ * rounding still comes out right. A NaN's significand is its fraction, moved up to end at bit
+ * 63. */
 struct Real {
     enum Class : u8 { Zero, Finite, Infinite, Quiet, Signalling };
 

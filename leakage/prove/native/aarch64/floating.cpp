@@ -29,7 +29,8 @@ struct Floats : FloatUnit {
     u64 sign() const {
         return u64{1} << (x.width() - 1);
     }
-    /* By the letter at that place in the mnemonic. Any other letter leaves FPCR's rounding. */
+    /* Takes the rounding from the letter at that place in the mnemonic, as from the z of fcvtzs.
+     * Any letter but n, p, m, z or a leaves FPCR's rounding. */
     void round_as_named(unsigned place) {
         std::size_t found = std::string_view("npmza").find(x.it.name[place]);
         rounding = found == std::string_view::npos ? rounding : Rounding(found);
@@ -37,7 +38,7 @@ struct Floats : FloatUnit {
 };
 
 Word not_computed(const Elements &x) {
-    if (x.machine.is_concrete) { /* which needs the value */
+    if (x.machine.is_concrete) { /* an audit's concrete machine needs the real value */
         throw Stop{Cause::UnknownInstruction};
     }
     Taint taint = x.a.taint | x.b.taint | x.c.taint | x.machine.get(FPCR).taint;
@@ -160,7 +161,7 @@ u64 narrowed_to_odd(Floats &f) {
     return resized(f);
 }
 
-/* For these two, the amount is the number of the integer's fraction bits. */
+/* In these two, `amount` is the number of fraction bits that the integer has. */
 
 u64 to_integer(Floats &f) {
     const Decoded &it = f.x.it;
@@ -254,7 +255,7 @@ Rule to_higher_precision(Decoded &it) {
     return rule<elementwise>;
 }
 
-/* Without bit 21, it has a number of fraction bits, which must fit the general register. */
+/* If bit 21 is clear, the integer has fraction bits, which must fit in the general register. */
 Rule conversion(Decoded &it) {
     Rule found = scalar<1>(it);
     if (it.name[0] == 'f') {
@@ -292,7 +293,8 @@ template <unsigned sources> Rule comparison(Decoded &it) {
 
 } // namespace
 
-/* A t is the precision. Half precision has rules only for conversions between precisions. */
+/* In these patterns, t is the precision. Half precision has rules only for conversions between
+ * precisions. */
 Forms floating_forms() {
     const Operation sum = exact<floats::sum>, difference = exact<floats::difference>,
                     product = exact<floats::product>, extended = exact<floats::extended_product>,

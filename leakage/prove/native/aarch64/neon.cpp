@@ -1,4 +1,5 @@
-/* Integer arithmetic and logic in vector registers. Each shape is a class of Arm's encoding. */
+/* Integer arithmetic and logic in vector registers. A `shape` here prepares the operands for one
+ * class of Arm's encoding, and the templates that take a shape restrict or adjust it. */
 #include "aarch64/operations.h"
 #include "aarch64/saturation.h"
 
@@ -7,20 +8,21 @@ namespace {
 
 using namespace operations;
 
-/* Returns the size of an element, and takes its signedness. */
+/* Returns the size of an element, and sets whether it is signed. */
 unsigned take_type(Decoded &it) {
     it.is_signed = !it.has(29);
     return 1 << it.bits(23, 22);
 }
 
-/* Only an operation that takes elements of 64 bits has a scalar form. It is only for those, unless
- * it saturates, as the q in its name says. */
+/* Prepares a result whose elements are like the sources'. Returns false for a reserved encoding.
+ * The scalar form exists only for elements of 64 bits, unless the operation saturates, which a q in
+ * its name says. */
 bool take_uniform(Decoded &it, unsigned size) {
     bool saturates = it.name.substr(1, 2).find('q') != std::string_view::npos;
     return take_result(it, size) && (size == 8 || !it.has(28) || saturates);
 }
 
-/* The destination is a source only of the operations that accumulate, which say so. */
+/* For an operation that accumulates, and so has the destination as its third source. */
 template <Form::Prepare shape> Rule onto(Decoded &it) {
     Rule found = shape(it);
     it.sources[2] = run_of(slot_in(it, D), it.size);
@@ -163,7 +165,8 @@ Rule across_two(Decoded &it) {
     return rule<reduce>;
 }
 
-/* The highest set bit of the field gives the size, and the rest the amount. Returns the size. */
+/* Decodes a shift's immediate, and returns the element's size. The field's highest set bit gives
+ * the size, and the bits below it the amount. */
 unsigned take_shift(Decoded &it, bool is_left) {
     u64 both = it.bits(22, 16), width = (fill_down(both) + 1) / 2;
     it.is_signed = !it.has(29);
@@ -189,12 +192,14 @@ Rule narrowing_shift(Decoded &it) {
     return rule<elementwise>;
 }
 
-/* A shift without a size is another instruction, whose form comes first, or none. */
+/* Refuses a shift whose size field is zero. That encoding is reserved, or belongs to an earlier
+ * form. */
 template <Form::Prepare shape> Rule sized(Decoded &it) {
     return it.bits(22, 19) == 0 ? nullptr : shape(it);
 }
 
-/* Eight bits, shifted within each element, or each spread over a byte, or as a float. */
+/* Expands an immediate of eight bits to a lane. By its mode, the bits are shifted within each
+ * element, or each fills a byte, or they encode a float. */
 u64 expanded_immediate(const Decoded &it) {
     unsigned mode = it.bits(15, 12), bits = it.bits(18, 16) << 5 | it.bits(9, 5);
     if (mode < 12) {

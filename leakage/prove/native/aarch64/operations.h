@@ -106,7 +106,8 @@ inline Word flipped_unless(const Elements &x) {
     return x.a ^ (x.b & ~x.c);
 }
 
-/* A bit on which the two agree is known whatever the mask is. */
+/* Takes each bit from one of two values. A bit that is known and equal in both stays known,
+ * whatever the mask is. */
 inline Word blend(const Word &mask, const Word &if_set, const Word &if_clear) {
     Word agreed = constant(if_set.bits & if_clear.bits);
     return (mask & if_set) | (~mask & if_clear) | agreed;
@@ -124,7 +125,8 @@ inline Word inserted_unless(const Elements &x) {
     return blend(x.b, x.c, x.a);
 }
 
-/* Left by a positive amount and right by a negative one, of any size. */
+/* Shifts `a` left by a positive amount, or right by a negative one. The amount may have any
+ * size. */
 inline Word moved(const Elements &x, i64 amount) {
     if (amount >= 0) {
         return amount < 64 ? shift_left(x.a, unsigned(amount)) : constant(0);
@@ -139,7 +141,7 @@ inline Word shift(const Elements &x) {
     return for_any_count(truncate(x.b, 8), [&](u64 by) { return moved(x, as_signed(by, 8)); });
 }
 
-/* A shift to the right adds the last bit that it drops. */
+/* A shift to the right rounds, by adding the last bit that it drops. */
 inline Word rounding_shift(const Elements &x) {
     return for_any_count(truncate(x.b, 8), [&](u64 by) {
         i64 amount = as_signed(by, 8);

@@ -1,15 +1,14 @@
 /* Runs an elementwise instruction on numbers faster than `elementwise` does, with the same result.
  *
- * The commonest operations get a loop of their own. The compiler makes a second copy of it for
- * constants, in which all that concerns unknown bits falls away, and one more for each of the usual
- * sizes of an element. */
+ * The commonest operations get a loop of their own. It is compiled a second time for constants,
+ * without any code for unknown bits, and once more for each usual size of element. */
 #include "aarch64/operations.h"
 #include "aarch64/saturation.h"
 
 namespace aarch64 {
 namespace {
 
-/* Unlike `element_of`, it neither notes the read nor expects a pointer. */
+/* Returns an element as `element_of` does, but does not note the read or allow for a pointer. */
 template <bool is_known>
 HOT Word plain_element(const Decoded &it, const Machine &machine, const Source &source,
                        unsigned index) {
@@ -25,7 +24,8 @@ HOT Word plain_element(const Decoded &it, const Machine &machine, const Source &
     return partly(part(lane.bits), is_known ? 0 : part(lane.unknown), lane.taint);
 }
 
-/* Says whether the same is known of all its elements, as when all are wholly secret. */
+/* Says whether all elements of a source have the same known bits and taint, as when all are wholly
+ * secret. */
 bool is_uniform(const Machine &machine, const Source &source) {
     if (source.size == 0 || source.is_one_element) {
         return true;
@@ -47,7 +47,8 @@ bool are_uniform(const Decoded &it, const Machine &machine) {
            is_uniform(machine, it.sources[2]);
 }
 
-/* It looks at the unused places of each list too, which is faster than counting. */
+/* Says whether this is a concrete machine and all sources are known. It also looks at the unused
+ * entries of `slots`, which is faster than counting. */
 HOT bool are_concrete(const Decoded &it, const Machine &machine) {
     if (!machine.is_concrete) {
         return false;
@@ -63,7 +64,7 @@ HOT bool are_concrete(const Decoded &it, const Machine &machine) {
     return unknown == 0;
 }
 
-/* Notes the reads too. */
+/* Returns what kind of values the sources hold, and notes that they were read. */
 Inputs survey(const Decoded &it, Machine &machine) {
     u64 unknown = 0;
     Base base = ABSOLUTE;
@@ -119,7 +120,8 @@ HOT Word known_element(const Decoded &it, const Machine &machine, unsigned start
     return constant((bits ^ sign) - sign);
 }
 
-/* A whole vector from that many sources. The elements of the third are like the result's. */
+/* The shape of an instruction that fills a whole vector from that many sources. The elements of the
+ * third source have the result's size. */
 template <unsigned sources, unsigned size, unsigned source_size> struct Filling {
     HOT static bool holds(const Decoded &it) {
         return it.size == size && it.count == 16 / size && it.result_lanes == LANES &&
@@ -128,7 +130,7 @@ template <unsigned sources, unsigned size, unsigned source_size> struct Filling 
                (sources < 3 || it.sources[2].size == size);
     }
 
-    /* For an operation that makes constants of constants. */
+    /* The operation must return a constant whenever its inputs are constants. */
     template <Operation operation>
     [[gnu::flatten]] static void of_constants(const Decoded &it, Machine &machine) {
         assume<holds>(it);
@@ -153,7 +155,7 @@ Word any_operation(const Elements &x) {
     return x.it.operation(x);
 }
 
-/* As `plus` and `minus` are where there are no pointers. */
+/* These two are `plus` and `minus` without the code for pointers. */
 
 Word plain_sum(const Elements &x) {
     return x.a + x.b;
@@ -176,8 +178,8 @@ void quickly(const Decoded &it, Machine &machine) {
     }
 }
 
-/* For two elements of 64 bits, which need no taking apart. Returns false, and changes no register,
- * if the inputs are not as the view has them. */
+/* Runs an operation on two elements of 64 bits, which are whole lanes. Returns false, and changes
+ * no register, if the sources are not of the kind that `inputs` says. */
 template <Operation operation, Inputs inputs>
 [[gnu::flatten]] bool each_lane(const Decoded &it, Machine &machine) {
     u64 unexpected = 0;

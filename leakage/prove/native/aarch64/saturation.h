@@ -7,7 +7,7 @@
 
 namespace aarch64::operations {
 
-/* The result for known elements, before it is made to fit. */
+/* Returns the exact result for known elements, before it is clamped. */
 using Unbounded = i128 (*)(const Elements &);
 
 inline i128 value_of(const Elements &x, const Word &element) {
@@ -65,7 +65,7 @@ inline i128 full_magnitude(const Elements &x) {
     return std::max(value_of(x, x.a), -value_of(x, x.a));
 }
 
-/* Left by a positive amount and right by a negative one. */
+/* Shifts `a` left by a positive amount in `b`, or right by a negative one. */
 template <bool rounds> i128 full_shift(const Elements &x) {
     i128 value = value_of(x, x.a);
     i64 amount = as_signed(x.b.bits, 8);

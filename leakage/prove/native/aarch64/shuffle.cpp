@@ -58,7 +58,7 @@ template <unsigned container> Rule reversal(Decoded &it) {
     return 1U << it.bits(23, 22) < container ? rule<elementwise> : nullptr;
 }
 
-/* The lowest set bit of this field is the size of an element, and the rest is its index. */
+/* In bits 20 to 16, the lowest set bit gives an element's size, and the bits above it its index. */
 unsigned indexed_size(const Decoded &it) {
     return 1 << __builtin_ctz(it.bits(20, 16) | 16);
 }

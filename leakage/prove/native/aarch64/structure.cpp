@@ -15,7 +15,8 @@ unsigned listed_slot(const Decoded &it, unsigned index) {
     return vector_slot(it.bits(4, 0) + index);
 }
 
-/* In memory, the first elements of all registers come first, except with ld1 and st1. */
+/* Converts between the order in registers and that in memory. Except for ld1 and st1, memory has
+ * the first elements of all registers, then their second elements, and so on. */
 void reorder(const Decoded &it, Machine &machine, List &list, bool is_load) {
     if (it.name[2] == '1') {
         return;
@@ -87,8 +88,8 @@ void load_everywhere(const Decoded &it, Machine &machine) {
     access.finish();
 }
 
-/* The byte of the register at which the element starts. The bits below its size mean other things.
- */
+/* Returns the byte of the register at which the element starts. The field's bits below the
+ * element's size mean other things. */
 unsigned element_start(const Decoded &it) {
     return (it.bits(30, 30) << 3 | it.bits(12, 10)) & (0 - it.size);
 }
@@ -112,7 +113,8 @@ void move_element(const Decoded &it, Machine &machine) {
     access.finish();
 }
 
-/* The base moves on by m, or by all the bytes if m is 31. Returns false if m should be absent. */
+/* Prepares the step that is added to the base afterwards: register m, or `bytes` if m is 31.
+ * Returns false if the form has no step, but its field for m is not zero. */
 bool take_step(Decoded &it, unsigned bytes) {
     bool is_valid = it.has(23) || it.m == X0;
     take_base(it);

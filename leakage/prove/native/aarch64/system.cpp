@@ -6,8 +6,8 @@
 namespace aarch64 {
 namespace {
 
-/* Rounding, flushing to zero and the formats. The other bits enable traps or change results' size.
- */
+/* The bits of FPCR for rounding, flushing to zero and the formats. The others enable traps or
+ * change the size of results. */
 constexpr u64 HARMLESS_FPCR_BITS = 0x07C80000;
 
 void nothing(const Decoded &, Machine &) {}
@@ -16,7 +16,7 @@ template <u64 Cpu::*value> void read_setting(const Decoded &it, Machine &machine
     write(machine, it.d, 64, constant(it.cpu->*value));
 }
 
-/* Only the start of a process does this. */
+/* Only a process's start-up code does this, so an audit handles it and a proof stops. */
 Rule write_thread_pointer(Decoded &it) {
     it.service = Service::SetThreadPointer;
     it.steering[0] = u16(it.d);
@@ -24,12 +24,13 @@ Rule write_thread_pointer(Decoded &it) {
     return halt<Cause::UnknownInstruction>;
 }
 
-/* The code is followed for whatever the processor may say of itself. */
+/* In a proof the value is public but unknown, so the code is followed for every CPU model. */
 void read_identity(const Decoded &it, Machine &machine) {
     write(machine, it.d, 64, machine.identity(0, ALL));
 }
 
-/* The time is public, but no proof may hang on it. An audit's real counter has nanoseconds. */
+/* The time is public but not known, so a branch on it leaves no proof. In an audit's concrete
+ * machine, the counter counts nanoseconds. */
 void read_counter(const Decoded &it, Machine &machine) {
     Word value = function_of(PUBLIC);
     if (machine.is_concrete) {
@@ -59,7 +60,7 @@ void write_flags(const Decoded &it, Machine &machine) {
     }
 }
 
-/* The controls stay known, so that no result depends on a secret through them. */
+/* Stops unless the new value is known, so no result can depend on a secret through FPCR. */
 void write_fpcr(const Decoded &it, Machine &machine) {
     Word value = machine.get(it.d);
     if (!value.is_constant() || (value.bits & ~HARMLESS_FPCR_BITS) != 0) {

@@ -1,11 +1,11 @@
-/* Loads and stores of one register or a pair. Those of 8 bytes are plain moves, and keep an echo.
- */
+/* Loads and stores of one register or a pair. Those of 8 bytes copy a value unchanged, so they keep
+ * its echo (see summary.h). */
 #include "aarch64/access.h"
 
 namespace aarch64 {
 namespace {
 
-/* `result` and `a` are the slots of the registers. */
+/* Returns the slot of the first or the second register that is loaded or stored. */
 unsigned transferred(const Decoded &it, unsigned index) {
     return index == 0 ? it.result : it.a;
 }
@@ -73,13 +73,13 @@ void store_narrow(const Decoded &it, View machine) {
     access.finish();
 }
 
-/* It moves no data, and cannot fault. */
+/* A prefetch moves no data and cannot fault, but it shows its address. */
 void prefetch(const Decoded &it, Machine &machine) {
     machine.observe_address(Access(it, machine, machine.get(it.n)).at(0), 1);
 }
 
-/* The architecture leaves open what happens if one register is written twice, or is stored and
- * written back. */
+/* There is no rule if one register is written twice, or is both stored and written back, since the
+ * architecture leaves open what happens then. */
 Rule transfer_rule(Decoded &it) {
     bool is_vector = it.has(26), is_load = it.name[0] == 'l', is_pair = it.count == 2;
     it.result = is_vector ? vector_slot(it.bits(4, 0)) : it.d;
@@ -89,7 +89,7 @@ Rule transfer_rule(Decoded &it) {
         (is_pair && is_load && it.result == it.a)) {
         return nullptr;
     }
-    if (it.name[0] == 'p') { /* the highest kinds stand for a range */
+    if (it.name[0] == 'p') { /* a prefetch, whose highest kinds cover a range and have no rule */
         return it.indexing == Indexing::None && it.bits(4, 3) != 3 ? rule<prefetch> : nullptr;
     }
     if (!is_load) {
@@ -103,7 +103,7 @@ Rule transfer_rule(Decoded &it) {
     return is_vector ? at_address<load_vector, 16>(it) : at_address<load_general, 8, 4, 2, 1>(it);
 }
 
-/* Returns the logarithm of the size. */
+/* Prepares the transfer of one register, and returns the logarithm of its size. */
 unsigned take_single(Decoded &it) {
     unsigned scale = it.has(26) && it.has(23) ? 4 : it.bits(31, 30);
     take_base(it);

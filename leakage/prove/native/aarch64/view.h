@@ -1,8 +1,8 @@
-/* The machine, as a rule sees it once it has looked at what its operands hold.
+/* A view of the machine, for a rule that has checked what kind of values its operands hold.
  *
- * A rule that allows for pointers keeps its Words in memory, and is several times slower for it. So
- * the commonest rules are compiled once more for numbers, and once for an audit's concrete machine.
- * The view tells the compiler which it is, and all other cases fall away. */
+ * A rule that allows for pointers keeps its Words in memory, which makes it several times slower.
+ * So the commonest rules are also compiled for plain numbers, and for an audit's concrete machine.
+ * The view tells the compiler which case it is, so that it drops the code for the others. */
 #pragma once
 
 #include "core/labels.h"
@@ -11,7 +11,7 @@
 namespace aarch64 {
 
 enum class Inputs : u8 {
-    Concrete, /* constants in a concrete machine, where nobody asks what was read */
+    Concrete, /* constants in an audit's concrete machine, which does not record reads */
     Constants,
     Numbers, /* without labels */
     Any,
@@ -34,7 +34,7 @@ class View {
         return inputs_ == Inputs::Concrete;
     }
 
-    /* These two do what Machine's do, but only for the operands that were looked at. */
+    /* These two are like Machine's, but may be used only for the operands that were checked. */
 
     HOT Word use_as_term(const Word &operand) const {
         if (inputs_ == Inputs::Concrete) {
@@ -62,7 +62,7 @@ class View {
         return inputs_ != Inputs::Concrete && say_at_most(machine_, slots...);
     }
 
-    /* Accesses of 1, 2, 4 or 8 bytes, and then of 16. */
+    /* The first three access 1, 2, 4 or 8 bytes, and the last two 16. */
 
     HOT Word fetch(const Word &at, unsigned size) const {
         return inputs_ == Inputs::Concrete ? constant(load_real(at.bits, size))

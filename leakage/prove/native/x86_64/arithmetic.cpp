@@ -158,7 +158,8 @@ void complement_carry(const Decoded &, Machine &machine) {
     machine.registers[CF] = !machine.get(CF);
 }
 
-/* The halves of the accumulator for an operand of that size: ah and al, or rdx and rax. */
+/* These two return the accumulator's halves for an operand of that size: al and ah for a byte, and
+ * otherwise rax and rdx. */
 Operand low_half(u8 size) {
     return {Operand::General, size, 0, true, true, RAX};
 }

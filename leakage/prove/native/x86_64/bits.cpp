@@ -47,7 +47,7 @@ void logic(const Decoded &decoded, Machine &machine) {
                                             read_low_byte(decoded, machine, source)));
     }
     set_logic_flags(machine, kept.unknown <= 0xFF ? kept : result, target.width());
-    if (operation == Bitwise::Xor) { /* as a test for equality */
+    if (operation == Bitwise::Xor) { /* it may test for equality: see scout.h */
         machine.outcome = machine.registers[ZF];
     }
     if (keeps_result) {
@@ -99,7 +99,7 @@ Word shifted_by(Shift kind, const Word &value, const Word &fill, const Word &cou
                          [&](u64 by) { return shifted(kind, value, fill, unsigned(by), width); });
 }
 
-/* Requires a known count from 1 to the width, exclusive. */
+/* Sets CF and OF. The count must be at least 1 and less than the width. */
 void set_shift_carries(Machine &machine, Shift kind, const Word &value, const Word &result,
                        unsigned count, unsigned width) {
     Word top = bit(result, width - 1);
@@ -111,7 +111,7 @@ void set_shift_carries(Machine &machine, Shift kind, const Word &value, const Wo
     machine.registers[OF] = count == 1 ? top ^ bit(value, width - 1) : anything(UNMODELLED, 1);
 }
 
-/* Returns nothing unless the shift is one half of aligning a pointer. */
+/* Returns the shifted pointer if the shift can be one of the two that align it, or else nothing. */
 std::optional<Word> shifted_pointer(Placement &placement, Shift kind, const Word &value,
                                     const Word &count) {
     if (value.base == ABSOLUTE || count.unknown != 0) {
@@ -186,7 +186,8 @@ template <bool leftwards> void rotate_through_carry(const Decoded &decoded, Mach
 
 enum class Then { Keep, Set, Reset, Complement };
 
-/* An offset in a register, but not an immediate, reaches the words on either side in memory. */
+/* Returns the address of the word that has the bit. An offset in a register can reach beyond the
+ * operand in either direction, but an immediate one cannot. */
 Word address_of_bit(const Decoded &decoded, Machine &machine, const Word &offset) {
     const Operand &target = decoded.operands[0];
     Word start = address_of(decoded, machine);
@@ -228,7 +229,8 @@ template <bool leading> void count_zeros(const Decoded &decoded, Machine &machin
     write(decoded, machine, decoded.operands[0], count);
 }
 
-/* bsr and bsf. For zero, processors keep the whole register or write part of it. */
+/* bsr and bsf. If the source is zero, some processors leave the destination alone and others write
+ * part of it, so the result allows for both. */
 template <bool leading> void find_bit(const Decoded &decoded, Machine &machine) {
     const Operand &target = decoded.operands[0];
     Word value = read_number(decoded, machine, decoded.operands[1]);
@@ -301,7 +303,7 @@ void extract_field(const Decoded &decoded, Machine &machine) {
     write(decoded, machine, decoded.operands[0], result);
 }
 
-/* Moves the bits that the mask selects to the low end, or else from there. */
+/* Gathers the bits that the mask selects at the low end, or else scatters the low bits to them. */
 template <bool gathers> u64 moved_by_mask(u64 bits, u64 mask) {
     u64 result = 0;
     for (u64 low = 1; mask != 0; mask &= mask - 1, low <<= 1) {

@@ -59,17 +59,17 @@ u32 question(Machine &machine, Slot slot) {
     return u32(machine.require_constant(Kind::Branch, value, Cause::UnmodelledValue));
 }
 
-/* The bits of eax, ebx, ecx and edx that tell which core asks. */
+/* Returns the bits of eax, ebx, ecx and edx that differ from one core to another. */
 std::array<u32, 4> core_identity(u32 leaf) {
     switch (leaf) {
     case 1: /* the APIC's number */
         return {0, 0xFF000000, 0, 0};
     case 0xB:
-    case 0x1F: /* the x2APIC's */
+    case 0x1F: /* the x2APIC's number */
         return {0, 0, 0, ~0U};
     case 0x1A: /* the kind of core */
         return {~0U, 0, 0, 0};
-    case 0x8000001E: /* the x2APIC's, the core's and the node's */
+    case 0x8000001E: /* the numbers of the x2APIC, the core and the node */
         return {~0U, 0xFF, 0xFF, 0};
     case 0x80000026: /* the kind of core, and the x2APIC's number */
         return {0, 0xFFFF0000, 0, ~0U};
@@ -99,7 +99,7 @@ void xgetbv(const Decoded &decoded, Machine &machine) {
     machine.registers[RDX] = constant(decoded.cpu->enabled_state() >> 32);
 }
 
-/* The time and the core's number, each in the low halves of the instruction's operands. */
+/* The time and the core's number are public but not known. Each operand gets 32 such bits. */
 void read_counters(const Decoded &decoded, Machine &machine) {
     for (unsigned i = 0; i < decoded.count; i++) {
         machine.registers[decoded.operands[i].slot] = function_of(PUBLIC, 32);
@@ -115,7 +115,7 @@ void draw_random(const Decoded &decoded, Machine &machine) {
     }
 }
 
-/* None is ever open, since xbegin has no rule. */
+/* No transaction is ever open, since xbegin has no rule. */
 void test_for_transaction(const Decoded &, Machine &machine) {
     for (Slot flag : {CF, PF, ZF, SF, OF}) {
         machine.registers[flag] = constant(flag == ZF);

@@ -17,7 +17,9 @@ using BlockOperation = u128 (*)(const Blocks &);
 using WordSet = unsigned;
 constexpr WordSet WHOLE = 0b1111, LOW_HALF = 0b0011, HIGH_HALF = 0b1100;
 
-/* `needed` has the words of each source that the result depends on. */
+/* Applies the operation to each block of 16 bytes. `needed` has the words of each source that the
+ * result depends on. If one of those has an unknown bit, the whole block of the result is
+ * unknown. */
 void compute_blocks(const Decoded &decoded, Machine &machine, BlockOperation operation,
                     const std::array<WordSet, 3> &needed) {
     Room rooms[3];
@@ -59,7 +61,7 @@ u32 word_of(u128 block, unsigned index) {
     return u32(block >> 32 * index);
 }
 
-/* The highest comes first, as in Intel's manual. */
+/* Takes the highest word first, as Intel's manual writes them. */
 u128 block_of(u32 w3, u32 w2, u32 w1, u32 w0) {
     return u128{w3} << 96 | u128{w2} << 64 | u128{w1} << 32 | w0;
 }

@@ -1,4 +1,5 @@
-/* From bytes to a rule, through Zydis. Whatever is not understood in full gets no rule. */
+/* Decodes an instruction with Zydis, and chooses its rule. An instruction gets a rule only if all
+ * of its prefixes and operands are understood. */
 #include "x86_64/decoded.h"
 
 #include <Zydis/Zydis.h>
@@ -17,14 +18,14 @@ constexpr u8 CLIENT_REQUEST[] = {0x48, 0xC1, 0xC7, 0x03, 0x48, 0xC1, 0xC7, 0x0D,
 /* `xchg rbx, rbx` follows them in a request to the tool. */
 constexpr u8 TO_THE_TOOL[] = {0x48, 0x87, 0xDB};
 
-/* Zydis's categories whose instructions have no effect that their operands do not show, except on
- * the status bits of MXCSR. */
+/* In these categories of Zydis, an instruction changes nothing but its operands and the status bits
+ * of MXCSR. So the opaque rule is sound for them. */
 constexpr std::string_view TRANSPARENT =
     "AES AVX AVX2 AVX512 AVX512_BITALG AVX512_VBMI BINARY BITBYTE BLEND BMI1 BMI2 BROADCAST "
     "COMPRESS CONFLICT CONVERT DATAXFER EXPAND GFNI IFMA LOGICAL LOGICAL_FP PCLMULQDQ ROTATE SHA "
     "SHIFT SSE VAES VBMI2 VFMA VPCLMULQDQ";
 
-/* Their rules know the operands that Zydis lists as hidden. */
+/* The rules for these categories handle by themselves the operands that Zydis lists as hidden. */
 constexpr std::string_view OWN_HIDDEN_OPERANDS = "CALL RET COND_BR UNCOND_BR PUSH POP STRINGOP";
 
 void client_request(const Instruction &, Machine &machine) {
@@ -84,7 +85,7 @@ bool describe_address(const ZydisDecodedOperand &given, Decoded &decoded) {
            given.visibility != ZYDIS_OPERAND_VISIBILITY_HIDDEN && given.size <= 512;
 }
 
-/* Returns false if no rule could do justice to the operand. */
+/* Adds an operand to `decoded`. Returns false if it is of a kind that no rule can handle. */
 bool add_operand(const ZydisDecodedInstruction &instruction, const ZydisDecodedOperand &given,
                  Decoded &decoded) {
     Operand operand;
@@ -153,6 +154,7 @@ void describe_encoding(const ZydisDecodedInstruction &instruction, Decoded &deco
     }
 }
 
+/* Says whether the encoding and the prefixes are ones that the rules allow for. */
 bool is_plain(const ZydisDecodedInstruction &instruction, const Decoded &decoded) {
     bool has_known_encoding = instruction.encoding == ZYDIS_INSTRUCTION_ENCODING_LEGACY ||
                               instruction.encoding == ZYDIS_INSTRUCTION_ENCODING_VEX ||
@@ -206,7 +208,7 @@ bool is_x87_register(const ZydisDecodedOperand &operand) {
            name == ZYDIS_REGISTER_X87STATUS || name == ZYDIS_REGISTER_X87TAG;
 }
 
-/* Registers that are no operand of any rule. A rule finds those that it needs by itself. */
+/* Says whether an operand is a register, such as the flags, that rules access directly. */
 bool is_state_register(const ZydisDecodedOperand &operand) {
     ZydisRegister name = operand.reg.value;
     return operand.type == ZYDIS_OPERAND_TYPE_REGISTER &&
@@ -229,6 +231,7 @@ bool asks_for_order(const ZydisDecoder &decoder, const u8 *bytes, u64 size) {
     return false;
 }
 
+/* Notes the registers that decide which memory it accesses. See Instruction::steering. */
 void describe_steering(const ZydisDecodedInstruction &instruction, std::string_view name,
                        Decoded &decoded) {
     std::string_view category = ZydisCategoryGetString(instruction.meta.category);
@@ -255,8 +258,8 @@ Instruction::Rule choose_rule(const ZydisDecodedInstruction &instruction,
                               const ZydisDecodedOperand *operands, Decoded &decoded) {
     std::string_view category = ZydisCategoryGetString(instruction.meta.category);
     std::string_view name = family(instruction, decoded.mnemonic);
-    if (name == "nop") { /* whose operands mean nothing */
-        /* Any but 0F 1F is a reserved hint. Newer processors prefetch with one, as prefetchrst2. */
+    if (name == "nop") { /* a nop's operands mean nothing */
+        /* Any opcode but 0F 1F is a reserved hint. Newer CPUs use one for prefetchrst2. */
         bool may_touch_memory = instruction.opcode != 0x1F && instruction.operand_count > 0 &&
                                 instruction.raw.modrm.mod != 3;
         return may_touch_memory ? nullptr : control_rule(decoded, name);

@@ -23,8 +23,8 @@ Instruction::Rule find_rule(std::string_view name, std::initializer_list<NamedRu
     return nullptr;
 }
 
-/* The displacement joins a known term first. Added to unknown bits, it could seem to carry out of
- * them where the other term takes that carry back. */
+/* Adds the displacement to a known term first. If it were added to unknown bits, it could seem to
+ * carry out of them, even where the other term would cancel that carry. */
 Word indexed_address(const Decoded &decoded, Machine &machine, const Word &index) {
     Placement &placement = machine.placement;
     Word base = decoded.base == NO_REGISTER ? Word{} : machine.get(decoded.base);

@@ -1,6 +1,7 @@
 /* An x86-64 instruction as its rule sees it, and access to its scalar operands.
  *
- * A rule reads all its operands before it changes anything, since reading may throw Split. */
+ * A rule is the function that interprets an instruction. It must read all its operands before it
+ * changes anything, since reading may throw Split, after which the rule is run again. */
 #pragma once
 
 #include "core/labels.h"
@@ -40,7 +41,7 @@ struct Decoded : Instruction {
     /* The address of the memory operand. */
     u16 base = NO_REGISTER, index = NO_REGISTER;
     u8 scale = 1, index_size = 0;
-    u64 displacement = 0; /* with the instruction's own address and the thread pointer */
+    u64 displacement = 0; /* includes rip or the thread pointer, if the address uses one */
 
     u64 immediate = 0;
     bool has_immediate = false;
@@ -54,16 +55,17 @@ struct Decoded : Instruction {
     u8 elements = 0; /* how many of them a mask governs */
     u8 source_element = 0;
     u16 mask = NO_REGISTER;
-    bool zeroes = false;       /* what the mask leaves out, rather than keeping it */
+    /* The elements that the mask leaves out become zero, and do not keep their value. */
+    bool zeroes = false;
     bool is_legacy = false;    /* it keeps the destination's bytes above the 16th */
-    bool broadcasts = false;   /* its memory operand, to all elements */
+    bool broadcasts = false;   /* it repeats its memory operand in all elements */
     bool masks_source = false; /* it does not load the elements that the mask leaves out */
     u8 length = 16;            /* the bytes of its longest vector */
     u8 sources = 0;            /* how many of the last operands an operation on elements reads */
 
-    /* Bits of one lane that a shuffle moves into one lane of its result. */
+    /* Bits that a shuffle moves from one lane of a source into one lane of its result. */
     struct Piece {
-        u64 mask;    /* of where they go */
+        u64 mask;    /* their positions in the result's lane */
         u16 slot;    /* NO_REGISTER if the source is no vector register */
         u8 from, to; /* the lanes */
         u8 rotation; /* to the left */
@@ -72,13 +74,15 @@ struct Decoded : Instruction {
 
     struct Floating {
         floats::Operation operation = nullptr;
-        std::array<u8, 3> roles = {2, 1, 0}; /* which of its inputs each source is, from the last */
-        std::optional<u8> rounding;          /* in place of MXCSR's */
+        /* For each source, from the last one back: whether it is the operation's input a, b or
+         * c. */
+        std::array<u8, 3> roles = {2, 1, 0};
+        std::optional<u8> rounding;             /* in place of MXCSR's */
         u8 exceptions = floats::ALL_EXCEPTIONS; /* that it may raise */
         bool is_scalar = false;
     } floating;
 
-    /* The operand that many places before the last. */
+    /* Returns the operand that lies that many places before the last one. */
     const Operand &from_last(unsigned places) const {
         return operands[count - 1 - places];
     }
@@ -97,8 +101,9 @@ void rule(const Instruction &instruction, Machine &machine) {
     body(static_cast<const Decoded &>(instruction), machine);
 }
 
-/* Each returns its file's rule for the instruction, or null, and fills in what that rule needs.
- * The name of a vector instruction comes without its leading v. */
+/* Each of these returns its file's rule for the instruction, or null if it has none. It also fills
+ * in the fields that the rule needs. The name of a vector instruction comes without its leading
+ * v. */
 Instruction::Rule control_rule(Decoded &decoded, std::string_view name);
 Instruction::Rule arithmetic_rule(Decoded &decoded, std::string_view name);
 Instruction::Rule bits_rule(Decoded &decoded, std::string_view name);
@@ -115,7 +120,8 @@ Instruction::Rule shuffle_rule(Decoded &decoded, std::string_view name);
 Instruction::Rule masks_rule(Decoded &decoded, std::string_view name);
 Instruction::Rule floating_rule(Decoded &decoded, std::string_view name);
 
-/* For an instruction whose operands show all its effects: its outputs become unknown. */
+/* Returns a rule that makes the outputs unknown. The operands must show all of the instruction's
+ * effects. */
 Instruction::Rule opaque_rule(Decoded &decoded);
 
 /* Says whether `name` is one of the words of `list`. */
@@ -157,7 +163,7 @@ HOT Word read(const Decoded &decoded, Machine &machine, const Operand &operand) 
     return field(value, operand.shift, operand.width());
 }
 
-/* The same with its label, for a sum. */
+/* Like `read`, but keeps the value's label (see labels.h). It is for the terms of a sum. */
 HOT Word read_term(const Decoded &decoded, Machine &machine, const Operand &operand) {
     if (operand.size != 8 || operand.type == Operand::Immediate) {
         return read(decoded, machine, operand);
@@ -172,8 +178,9 @@ HOT Word read_number(const Decoded &decoded, Machine &machine, const Operand &op
     return machine.placement.number(read(decoded, machine, operand));
 }
 
-/* Compilers set a byte from a condition, and then move and combine the whole register, leftovers
- * and all. These three keep that byte's taint apart meanwhile. */
+/* Compilers set a register's low byte from a condition, and then move and combine the whole
+ * register, with the leftovers in its other bytes. The next three functions keep the low byte's
+ * taint apart from that of the leftovers. See LOW_BYTE_ONLY in word.h. */
 
 inline bool has_leftovers(const Machine &machine, const Operand &operand) {
     return operand.type == Operand::General && operand.size >= 4 &&
@@ -189,7 +196,7 @@ Word with_low_taint(Word whole, const Word &low_byte);
 
 void write_narrow(Machine &machine, const Operand &operand, const Word &value);
 
-/* Takes the low bits of the value. Only an operand of 8 bytes can take a pointer. */
+/* Writes the value's low bits to an operand. Only an operand of 8 bytes can take a pointer. */
 HOT void write(const Decoded &decoded, Machine &machine, const Operand &operand,
                const Word &value) {
     if (operand.type == Operand::Memory) {
@@ -214,7 +221,7 @@ HOT void set_result_flags(Machine &machine, const Word &result, unsigned width) 
 /* Sets all flags as cmp does, for two numbers. */
 void set_comparison_flags(Machine &machine, const Word &a, const Word &b, unsigned width);
 
-/* For what the manual leaves undefined. */
+/* Makes flags unmodelled. It is for those that Intel's manual leaves undefined. */
 inline void spoil_flags(Machine &machine, std::initializer_list<Slot> flags) {
     for (Slot flag : flags) {
         machine.registers[flag] = anything(UNMODELLED, 1);
@@ -224,7 +231,7 @@ inline void spoil_flags(Machine &machine, std::initializer_list<Slot> flags) {
 /* Returns the bit that jcc, setcc and cmovcc test. */
 Word condition_holds(Machine &machine, unsigned condition);
 
-/* Both are plain moves, which keep an echo. */
+/* Both are plain moves: they do not count as a use of the value, and keep its echo (summary.h). */
 void push(Machine &machine, const Word &value);
 Word pop(Machine &machine);
 

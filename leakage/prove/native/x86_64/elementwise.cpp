@@ -20,7 +20,8 @@ Word just_one(const Elements &x) {
     return x.b ^ x.c;
 }
 
-/* The immediate is a truth table. A bit is known if all rows that it may be in agree. */
+/* The immediate is a truth table. A bit of the result is known if all the rows that its inputs may
+ * select have the same entry. */
 Word ternary(const Elements &x) {
     auto may_be = [](const Word &input, unsigned value) {
         return value != 0 ? input.most() : ~input.bits;
@@ -97,7 +98,7 @@ Word greater(const Elements &x) {
     return everywhere(is_less(x.c, x.b, x.width), x.width);
 }
 
-/* The immediate's low bits choose equal, less, less or equal, or false, and its third negates. */
+/* The immediate's two low bits choose equal, less, less or equal, or false. Bit 2 negates that. */
 template <bool is_signed> Word compare(const Elements &x) {
     const Word truths[] = {is_zero(x.b ^ x.c), precedes<is_signed>(x.b, x.c, x.width),
                            !precedes<is_signed>(x.c, x.b, x.width), constant(0)};
@@ -193,7 +194,7 @@ Word pick_bytes(const Elements &x) {
     return bytes_from_anywhere(x.c, x.b);
 }
 
-/* The bits become the signs from which the mask is made. */
+/* Moves each picked bit to the sign of its byte, from which the mask is then made. */
 Word pick_bits(const Elements &x) {
     return shift_left(bytes_from_anywhere(x.b, x.c), 7);
 }

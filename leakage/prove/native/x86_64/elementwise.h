@@ -6,13 +6,13 @@
 
 namespace x86 {
 
-/* Of the last three operands, so that `b` and `c` are the sources of a binary operation. */
+/* An element of each of the last three operands. So a binary operation has `b` and `c`. */
 struct Elements {
     const Word &a, &b, &c;
     unsigned width, immediate; /* the width is an element's, even if these are whole lanes */
 };
 
-/* It may leave anything above the element's width. */
+/* An operation may return anything in the bits above the element's width. */
 using Operation = Word (*)(const Elements &);
 
 /* Reads the sources, and says where the lanes of the result go. */
@@ -50,7 +50,8 @@ template <Operation operation> void on_lanes(const Instruction &instruction, Mac
                   [](const Elements &x) { return operation(x); });
 }
 
-/* The rule for one that takes elements. All of these share their code, which costs a call each. */
+/* The rule for an operation that takes single elements. All such rules share one loop, which saves
+ * code but costs a call for each element. */
 void compute_elements(const Decoded &decoded, Machine &machine, Operation operation);
 template <Operation operation> void on_elements(const Instruction &instruction, Machine &machine) {
     compute_elements(static_cast<const Decoded &>(instruction), machine, operation);
@@ -76,7 +77,7 @@ template <Operation operation, unsigned width> [[gnu::flatten]] Word unrolled(co
     return each_element({Word{}, x.b, x.c, width, 0}, operation);
 }
 
-/* Has the lowest bit of each element of a lane. */
+/* Returns a mask of the lowest bit of each element of a lane. */
 inline u64 lowest_bits(unsigned width) {
     return width == 8    ? EACH_BYTE
            : width == 16 ? 0x0001000100010001
@@ -84,7 +85,7 @@ inline u64 lowest_bits(unsigned width) {
                          : 1;
 }
 
-/* Of each pair of elements in two lanes. */
+/* Adds two lanes element by element, with no carry from one element into the next. */
 inline u64 sums(u64 a, u64 b, unsigned width) {
     u64 tops = lowest_bits(width) << (width - 1);
     return ((a & ~tops) + (b & ~tops)) ^ ((a ^ b) & tops);
@@ -94,7 +95,7 @@ inline u64 differences(u64 a, u64 b, unsigned width) {
     return ~sums(~a, b, width);
 }
 
-/* The nearest number of that width to a signed one of 64 bits. */
+/* Clamps a signed number of 64 bits to the range of an element of that width. */
 Word saturated(const Word &value, unsigned width, bool is_signed);
 
 template <bool is_signed> Word widened(const Word &value, unsigned width) {

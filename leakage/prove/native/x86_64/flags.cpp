@@ -1,4 +1,4 @@
-/* The flags as one number, and the direction flag. */
+/* Instructions that read or write the flags as one number, or that set the direction flag. */
 #include "x86_64/decoded.h"
 
 namespace x86 {

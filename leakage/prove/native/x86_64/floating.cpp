@@ -59,8 +59,8 @@ void write_floats(const Decoded &decoded, Machine &machine, Vector &result) {
     write_vector(decoded, machine, result);
 }
 
-/* A scalar instruction takes the other elements from the first of three sources, or else from the
- * operand before the last. */
+/* A scalar instruction computes only the lowest element. It copies the others from the first of
+ * three sources, or else from the operand before the last. */
 void compute_floats(const Decoded &decoded, Machine &machine) {
     const Decoded::Floating &floating = decoded.floating;
     Room rooms[3];
@@ -97,7 +97,8 @@ void store_mxcsr(const Decoded &decoded, Machine &machine) {
           machine.get(MXCSR_CONTROL) | machine.get(MXCSR_STATUS));
 }
 
-/* No exception may become a trap. */
+/* Stops unless the control bits are known and mask every exception, since traps are not
+ * modelled. */
 void load_mxcsr(const Decoded &decoded, Machine &machine) {
     Word value = read(decoded, machine, decoded.operands[0]);
     Word control = value & constant(~MXCSR_STATUS_BITS);
@@ -207,7 +208,7 @@ constexpr FloatOperation FLOAT_OPERATIONS[] = {
 
 } // namespace
 
-/* The old status bits are no operand, so they do not count as touched. */
+/* The old status bits are not an operand, so a secret in them does not count as read. */
 void raise_exceptions(Machine &machine, const Word &exceptions) {
     Word &status = machine.registers[MXCSR_STATUS];
     machine.echo_used[status.echo] = true;

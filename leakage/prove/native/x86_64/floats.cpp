@@ -103,8 +103,8 @@ u64 fmsubadd(const Inputs &x) {
     return x.index % 2 == 0 ? fmadd(x) : fmsub(x);
 }
 
-/* A large number is whole already, and scaling could make it overflow. A tiny one rounds the same
- * way without being scaled up, which could flush it to zero. */
+/* Scales by 2^M, rounds and scales back. A large number is not scaled, since it is whole already
+ * and could overflow. Nor is a tiny one, which rounds the same way and could be flushed to zero. */
 u64 round(const Inputs &x) {
     u64 magnitude = x.c & low_mask(8 * x.size - 1);
     int scale = magnitude < power_of_two(52, x.size) ? int(x.immediate >> 4) : 0;
@@ -163,7 +163,8 @@ u64 from_signed(const Inputs &x) {
     return result;
 }
 
-/* Half of a large number rounds as the whole does, if it keeps the lowest bit. */
+/* A number of 2^63 or more is halved, converted and doubled. Keeping its lowest bit in the half
+ * makes that round as the whole number would. */
 u64 from_unsigned(const Inputs &x) {
     bool is_large = i64(x.c) < 0;
     u64 result = from_signed({0, 0, is_large ? x.c >> 1 | (x.c & 1) : x.c, 8, x.result_size, 0, 0});
@@ -184,7 +185,7 @@ u64 to_signed(const Inputs &x) {
     return result;
 }
 
-/* A number out of range is invalid and nothing else, and gives the greatest integer. */
+/* A number out of range raises only the invalid exception, and gives the greatest integer. */
 u64 to_unsigned(const Inputs &x) {
     u32 before = read_mxcsr();
     u64 half_range = power_of_two(63, x.size);

@@ -14,7 +14,7 @@ bool are_available();
 constexpr u32 INVALID = 1, DENORMAL = 2, INEXACT = 0x20, ALL_EXCEPTIONS = 0x3F;
 constexpr u32 ROUNDING_SHIFT = 13, TOWARDS_ZERO = 3;
 
-/* The operations must run while one of these lives. */
+/* Sets MXCSR for as long as it lives. The operations below must run during that time. */
 class Mode {
   public:
     explicit Mode(u32 control);
@@ -46,7 +46,7 @@ u64 minimum(const Inputs &x);
 u64 maximum(const Inputs &x);
 u64 square_root(const Inputs &x);
 
-/* To a multiple of 2^-M, where M is the high half of the immediate. */
+/* Rounds to a multiple of 2^-M, where M is the high half of the immediate. */
 u64 round(const Inputs &x);
 
 /* These multiply a by b and add c, with the signs that their instructions' names say. */
@@ -60,7 +60,8 @@ u64 fmsubadd(const Inputs &x);
 /* Returns ones or zeros, by the predicate that the immediate names. */
 u64 compare(const Inputs &x);
 
-/* Both return the carry, parity and zero flags in bits 0, 1 and 2. The first objects to any NaN. */
+/* Both return the carry, parity and zero flags in bits 0, 1 and 2. The first raises the invalid
+ * exception for any NaN, and the second only for a signalling one. */
 u64 order(const Inputs &x);
 u64 order_quietly(const Inputs &x);
 

@@ -2,7 +2,7 @@
 
 namespace x86 {
 
-/* cmd/compile/abi-internal.md. A caller leaves room for its callee to spill the arguments. */
+/* See Go's cmd/compile/abi-internal.md. A caller leaves room for its callee to spill arguments. */
 const Convention &GoFrontEnd::convention() const {
     static const Convention internal = {RSP,
                                         RAX,

@@ -49,7 +49,8 @@ void find_minimum(const Decoded &decoded, Machine &machine) {
     write_vector(decoded, machine, {{least | shift_left(position, 16)}});
 }
 
-/* Between four bytes of each vector, from those places on. */
+/* Returns the sum of the absolute differences of four bytes of each vector, from those indices
+ * on. */
 Word distance_of_four(const Vector &a, unsigned in_a, const Vector &b, unsigned in_b) {
     Word sum;
     for (unsigned i = 0; i < 4; i++) {
@@ -100,7 +101,7 @@ void find_conflicts(const Decoded &decoded, Machine &machine) {
     write_vector(decoded, machine, result);
 }
 
-/* Has as many ones as the mask, at its low end. */
+/* Returns a mask with as many ones as this one has, all at the low end. */
 Word packed_mask(const Word &mask) {
     u64 surely = low_mask(__builtin_popcountll(mask.bits));
     return partly(surely, low_mask(__builtin_popcountll(mask.most())) & ~surely, mask.taint);

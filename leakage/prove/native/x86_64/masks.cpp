@@ -131,7 +131,8 @@ Word element_address(const Decoded &decoded, Machine &machine, unsigned i) {
     return indexed_address(decoded, machine, index);
 }
 
-/* Both it and a scatter clear their mask, which before AVX-512 is the signs of a third operand. */
+/* A gather clears its mask, as a scatter does. Before AVX-512, the mask is the signs of a third
+ * operand. */
 void gather(const Decoded &decoded, Machine &machine) {
     const Operand &target = decoded.operands[0];
     unsigned size = decoded.element;

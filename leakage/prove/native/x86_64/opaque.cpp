@@ -5,10 +5,11 @@
 namespace x86 {
 namespace {
 
-/* Every output may depend on every input, on the mask, and on the destination's old value. If
- * secret and public lanes go in, the outputs that are public cannot be told from the others. */
+/* Every output may depend on every input, on the mask, and on the destination's old value. If some
+ * input lanes are public, some output lanes may be too, but this rule cannot tell which. So it
+ * marks the output as unmodelled. */
 void opaque(const Decoded &decoded, Machine &machine) {
-    if (machine.is_concrete) { /* which needs the value */
+    if (machine.is_concrete) { /* an audit's concrete machine needs the real value */
         throw Stop{Cause::UnknownInstruction};
     }
     bool is_vector = decoded.has(Operand::Vector) || decoded.has(Operand::Mask);

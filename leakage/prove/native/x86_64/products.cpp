@@ -8,7 +8,8 @@ Word low_product(const Elements &x) {
     return x.b * x.c;
 }
 
-/* If nothing is known of one factor, only the other's low zeros are known of the product. */
+/* If one factor is wholly unknown, the product has only the other factor's low zeros as known
+ * bits. */
 template <unsigned width> Word low_products(const Elements &x) {
     if (x.b.unknown == ALL || x.c.unknown == ALL) {
         u64 other = x.b.most() & x.c.most();
@@ -25,7 +26,8 @@ Word rounded_product(const Elements &x) {
     return shift_right(sign_extend(x.b, 16) * sign_extend(x.c, 16) + constant(1 << 14), 15);
 }
 
-/* Next to nothing is known of a signed product if nothing is known of one factor. */
+/* If one factor is wholly unknown, so is nearly all of a signed product, and the work is
+ * skipped. */
 template <Operation operation> Word signed_high_products(const Elements &x) {
     bool is_hopeless = x.b.unknown == ALL || x.c.unknown == ALL;
     return is_hopeless ? anything(x.b.taint | x.c.taint) : unrolled<operation, 16>(x);
@@ -43,7 +45,7 @@ Word add_high_52(const Elements &x) {
     return x.a + product_high(truncate(x.b, 52), truncate(x.c, 52), 52);
 }
 
-/* Of the parts of two elements. All parts are signed, except for the bytes of the first. */
+/* Sums the products of the parts of two elements. All parts are signed, except bytes of `b`. */
 template <unsigned part> Word dot_product(const Elements &x) {
     Word sum;
     for (unsigned at = 0; at < x.width; at += part) {

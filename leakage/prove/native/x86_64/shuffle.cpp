@@ -16,7 +16,8 @@ u64 rotated_left(u64 bits, unsigned count) {
     return bits << count | bits >> (0 - count) % 64;
 }
 
-/* Reads only the lanes that it needs, so that what it drops is no part of a summary's key. */
+/* Reads only the lanes that it needs. A lane that it drops then cannot keep a summary from being
+ * reused (see summary.h). */
 void shuffle(const Decoded &decoded, Machine &machine) {
     const Operand &last = decoded.from_last(0);
     Room loaded, result;
@@ -30,7 +31,7 @@ void shuffle(const Decoded &decoded, Machine &machine) {
         Word lane =
             piece.slot == NO_REGISTER ? loaded.vector.lanes[piece.from] : machine.get(piece.slot);
         Word &target = result.vector.lanes[piece.to];
-        if (piece.mask == ALL && piece.rotation == 0) { /* which may be a pointer */
+        if (piece.mask == ALL && piece.rotation == 0) { /* a whole lane may be a pointer */
             target = lane;
             continue;
         }
@@ -42,7 +43,7 @@ void shuffle(const Decoded &decoded, Machine &machine) {
     write_vector(decoded, machine, result.vector);
 }
 
-/* Has byte `at` of the result come from that origin. */
+/* Records that byte `at` of the result comes from that origin. */
 void add_origin(Decoded &decoded, unsigned at, unsigned origin) {
     const Operand &source = decoded.from_last(origin >= SECOND ? 0 : 1);
     u8 from = origin % 64 / 8;
@@ -63,7 +64,8 @@ void add_origin(Decoded &decoded, unsigned at, unsigned origin) {
 /* Gives the origin of element i, counted in bytes. */
 using Pattern = std::function<unsigned(unsigned)>;
 
-/* `size` is that of the pattern's elements, and `masked` that of the mask's. */
+/* Returns the rule for a fixed pattern. `size` is the size of the pattern's elements, and `masked`
+ * that of the elements which a write mask governs. */
 Instruction::Rule fixed(Decoded &decoded, unsigned size, unsigned masked, const Pattern &pattern) {
     for (unsigned at = 0; at < decoded.operands[0].size; at++) {
         if (unsigned origin = pattern(at / size); origin < ZERO) {
@@ -79,7 +81,8 @@ bool starts(std::string_view name, std::string_view prefix) {
     return name.substr(0, prefix.size()) == prefix;
 }
 
-/* For names that end in i128, f64x2, i32x8 and so on: the bytes of an element, and of all. */
+/* Returns the bytes of one element and of the whole chunk, for a name that ends in i128, f64x2,
+ * i32x8 or the like. */
 std::pair<unsigned, unsigned> chunk_of(std::string_view name) {
     if (name[name.size() - 2] != 'x') {
         return {8, BLOCK};
@@ -299,8 +302,8 @@ template <unsigned size> void look_up_in_blocks(const Decoded &decoded, Machine 
     write_vector(decoded, machine, result.vector);
 }
 
-/* The indices are in that operand, and the others but the destination of a plain perm are tables.
- */
+/* perm, permi2 and permt2. Operand `index_operand` has the indices. The table is the last operand,
+ * and with two tables the remaining operand is the lower one. */
 template <unsigned index_operand, unsigned tables>
 void look_up(const Decoded &decoded, Machine &machine) {
     Room rooms[3];

@@ -1,4 +1,4 @@
-/* movs, stos, lods, cmps and scas. How often they repeat is control flow. */
+/* movs, stos, lods, cmps and scas. The number of repetitions shows as a branch does. */
 #include "x86_64/decoded.h"
 
 namespace x86 {
@@ -28,7 +28,8 @@ Operand accumulator(const Decoded &decoded) {
     return {Operand::General, decoded.element, 0, true, true, RAX};
 }
 
-/* From rsi or else the accumulator, to rdi or else the accumulator. */
+/* Copies from memory at rsi if it `loads`, and to memory at rdi if it `stores`. The accumulator
+ * takes the place of a side that is not in memory. */
 template <bool loads, bool stores> void move_string(const Decoded &decoded, Machine &machine) {
     Placement &placement = machine.placement;
     u64 count = repetitions(decoded, machine), step = stride(decoded, machine);

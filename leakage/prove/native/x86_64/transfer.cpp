@@ -4,7 +4,7 @@
 namespace x86 {
 namespace {
 
-/* These three move all 64 bits, and so keep an echo. */
+/* These three copy all 64 bits unchanged, so they keep the value's echo (see summary.h). */
 
 void move_register(const Decoded &decoded, Machine &machine) {
     machine.registers[decoded.operands[0].slot] = machine.registers[decoded.operands[1].slot];
@@ -84,7 +84,8 @@ void move_if(const Decoded &decoded, Machine &machine) {
     Word holds = machine.outcome = condition_holds(machine, decoded.condition);
     bool has_pointer = (old.base | source.base) != ABSOLUTE;
     if (has_pointer && holds.unknown != 0 && holds.taint == PUBLIC) {
-        /* Either of two pointers is a pointer to nothing, so this is followed as a branch is. */
+        /* A merge of two pointers may point to no known object, so each choice is followed by
+         * itself, as for a branch. */
         for (Slot flag : flags_tested(decoded.condition)) {
             if (machine.get(flag).unknown != 0) {
                 throw Split{nullptr, 1, flag};

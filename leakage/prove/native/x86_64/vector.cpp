@@ -109,7 +109,7 @@ void store_masked(const Decoded &decoded, Machine &machine, const Word &mask, co
     Word address = address_of(decoded, machine);
     machine.observe_address(address, count * decoded.element);
     if (machine.is_audit && decoded.mask != NO_REGISTER && mask.unknown != 0) {
-        /* It can find out the mask, so that the bytes beyond a secret length stay public. */
+        /* An audit then looks up the real mask, so bytes beyond a secret length stay public. */
         machine.observe(Kind::Mask, mask.taint);
         throw Stop{Cause::UnknownSize};
     }

@@ -8,7 +8,7 @@ namespace x86 {
 
 using Vector = Lanes<LANES>;
 
-/* Room for a vector that is not cleared first, since that takes as long as a simple rule does. */
+/* Space for a vector that is not initialised, since clearing it takes as long as a simple rule. */
 union Room {
     Room() {} /* NOLINT(modernize-use-equals-default) */
     Vector vector;
@@ -29,29 +29,30 @@ HOT void deposit(Word &lane, unsigned position, const Word &part) {
 
 void to_numbers(Machine &machine, Word *lanes, unsigned count);
 
-/* Takes an operand of any type, and sets the lanes that it fills. Returns how many those are. */
+/* Reads an operand of any type into `lanes`, and returns how many lanes it fills. */
 unsigned read_lanes(const Decoded &decoded, Machine &machine, const Operand &operand, Word *lanes);
 
-/* Returns those lanes as numbers. They may be a register's own, with their echoes. */
+/* Returns an operand's lanes as numbers. The result points into `room`, or at the register itself,
+ * whose lanes still have their echoes. */
 const Word *lanes_of(const Decoded &decoded, Machine &machine, const Operand &operand, Room &room);
 
-/* Both take an operand of any type, and leave the lanes beyond it zero. */
+/* Both read an operand of any type, and leave the lanes beyond it zero. */
 Vector read_vector(const Decoded &decoded, Machine &machine, const Operand &operand);
 Vector read_numbers(const Decoded &decoded, Machine &machine, const Operand &operand);
 
-/* Writes the lanes that the first operand has. Where the mask is clear, an element stays, becomes
- * zero, or is taken from `otherwise` if that is given. */
+/* Writes the value to the first operand. Where the mask is clear, an element keeps its value,
+ * becomes zero, or is taken from `otherwise` if that is given. */
 void write_vector(const Decoded &decoded, Machine &machine, const Vector &value,
                   const Vector *otherwise = nullptr);
 
-/* The same for a vector register, whatever the mask. */
+/* Writes the value to the first operand, which is a vector register, and ignores the mask. */
 void write_register(const Decoded &decoded, Machine &machine, const Vector &value);
 void clear_upper_lanes(const Decoded &decoded, Machine &machine);
 
 /* Adds to the status bits of MXCSR. */
 void raise_exceptions(Machine &machine, const Word &exceptions);
 
-/* The bits of the write mask that govern elements, which are all set if there is none. */
+/* Returns the write mask, with one bit for each element. Without a mask, all of them are set. */
 Word read_mask(const Decoded &decoded, Machine &machine);
 
 /* Accesses the elements that `mask` selects, of `size` or `decoded.element` bytes each. The
@@ -64,10 +65,10 @@ Word load_if(Machine &machine, const Word &enabled, const Word &address, unsigne
 void store_if(Machine &machine, const Word &enabled, const Word &address, unsigned size,
               const Word &value);
 
-/* A bit for each element: its sign. */
+/* Returns the sign bits of the elements, packed into one word. */
 Word signs(const Vector &value, unsigned size, unsigned count);
 
-/* The bytes that the letters b, w, d and q stand for in a mnemonic. */
+/* Returns the size in bytes that the letter b, w, d or q stands for in a mnemonic. */
 inline u8 size_of(char letter) {
     return letter == 'b' ? 1 : letter == 'w' ? 2 : letter == 'd' ? 4 : 8;
 }

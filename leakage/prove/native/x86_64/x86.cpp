@@ -74,8 +74,8 @@ void FrontEnd::clobber(Machine &machine) const {
     std::fill(machine.registers.begin() + K0, machine.registers.begin() + VECTORS_END, leftover);
 }
 
-/* glibc takes the widest vectors that the CPU has, and with AVX-512 the masks and the upper 16
- * registers. */
+/* glibc's memcpy uses the widest vectors that the CPU has. With AVX-512, it also uses the mask
+ * registers and the upper 16 vector registers. */
 bool FrontEnd::is_used_for_copying(unsigned slot) const {
     if (slot < K0 || slot >= VECTORS_END) {
         return slot < NO_REGISTER;

@@ -49,7 +49,7 @@ constexpr std::pair<Slot, unsigned> FLAG_POSITIONS[] = {{CF, 0}, {PF, 2},  {ZF, 
 constexpr u64 MXCSR_STATUS_BITS = 0x3F, MXCSR_EXCEPTION_MASKS = 0x1F80;
 constexpr u64 X87_DEFAULT_CONTROL = 0x37F;
 
-/* What the code can learn of the machine. Whatever is not set is as on this CPU. */
+/* What the code can learn about the CPU. Whatever the request does not set is as on this CPU. */
 class Cpu {
   public:
     explicit Cpu(const std::multimap<std::string, std::vector<u64>> &settings);

@@ -62,7 +62,7 @@ void store_x87_control(const Decoded &decoded, Machine &machine) {
     write(decoded, machine, decoded.operands[0], machine.get(X87_CONTROL));
 }
 
-/* The control word comes first. */
+/* The control word is the first field of the environment. */
 void store_x87_environment(const Decoded &decoded, Machine &machine) {
     Vector environment;
     std::fill_n(environment.lanes, LANES, function_of(x87_inputs(decoded, machine)));
@@ -70,7 +70,7 @@ void store_x87_environment(const Decoded &decoded, Machine &machine) {
     write_vector(decoded, machine, environment);
 }
 
-/* fldcw and fldenv. No exception may become a trap. */
+/* fldcw and fldenv. Stops unless every exception stays masked, since traps are not modelled. */
 void load_x87_control(const Decoded &decoded, Machine &machine) {
     Word control = read_numbers(decoded, machine, decoded.operands[0]).lanes[0];
     control = (control & constant(X87_CONTROL_BITS)) | constant(X87_RESERVED_ONE);
