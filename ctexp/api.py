@@ -145,7 +145,10 @@ def frame(
     choose("table", table, ("cells", "findings", "places", "samples"))
     if table == "samples":
         if isinstance(run, Results):
-            raise InputError("Samples are in a run's folder: evaluate with `out`, and pass that.")
+            raise InputError(
+                "Samples are stored only in a run's folder. Call evaluate with `out`, and pass that"
+                " folder to frame."
+            )
         return tidy.all_samples(load(run), Path(run))
     results = run if isinstance(run, Results) else load(run)
     return {"cells": tidy.cells, "findings": tidy.findings, "places": tidy.places}[table](results)
@@ -163,7 +166,7 @@ def assert_holds(results: Results, *, secrets: _Names | None = None, proved: boo
     named = [name.strip() for text in texts for name in str(text).split(",")]
     wanted = [choose("secrets", name, known) for name in named]
     if not wanted:
-        raise InputError("secrets is empty.")
+        raise InputError("secrets is empty. Name at least one, or leave the argument out.")
     if to_fix := problems.to_fix(assessment):
         raise ClaimBroken("\n".join(each.text() for each in to_fix))
     lines = [each.text() for each in problems.to_settle(assessment)]

@@ -203,7 +203,10 @@ def _require_features(target: Target) -> None:
                 if _letters(feature) in map(_letters, other.known_features):
                     raise WrongCpu(f"It is for {other.title} only: it needs {feature}.")
             hint = "".join(f" Did you mean {n}?" for n in get_close_matches(feature, known, n=1))
-            raise Unavailable(f"This CPU lacks {feature}, which is no flag that ctexp knows.{hint}")
+            raise Unavailable(
+                f"This CPU lacks {feature}, and ctexp knows no CPU flag of that name."
+                f" Check `cpu` in the manifest.{hint}"
+            )
     if missing := target.missing_features:
         cpu = "This CPU" if target.cpu == NATIVE else f"The target {target.cpu}"
         raise WrongCpu(f"{cpu} lacks {', '.join(missing)}.")
@@ -256,22 +259,26 @@ def _link(target: Target, arguments: list[str | Path], wanted: linking.Wanted) -
 
 def _missing_lines(path: Path) -> Iterator[str]:
     if not elf.read(path).has_lines():
-        yield "It has no debug information, so findings have no lines. Use -gdwarf-4, and no strip."
+        yield (
+            "It has no debug information, so findings have no source lines. Compile it with"
+            " -gdwarf-4, and do not strip it."
+        )
 
 
 def _unused_project(impl: Implementation) -> Iterator[str]:
     if impl.path.is_dir() and impl.manifest.sources is None and (it := marked_builder(impl.path)):
         yield (
-            f"ctexp compiled the folder's own sources, and not by its {it.marker}. For that, put"
-            f' [build] tool = "{it.name}" in impl.toml, or write an adapter with ctexp new --lang.'
+            f"ctexp compiled the folder's own sources, and ignored its {it.marker}. To build with"
+            f' that file, put [build] tool = "{it.name}" in impl.toml, or write an adapter with'
+            " ctexp new --lang."
         )
 
 
 def _other_architecture(target: Target) -> Iterator[str]:
     if target.machine.stored_name:
         yield (
-            f"This build is for {target.machine.title}. To have code for x86-64 alone skipped, put"
-            ' cpu = ["sse2"] in its impl.toml.'
+            f"This build is for {target.machine.title}. If the code is only for x86-64, put"
+            ' cpu = ["sse2"] in its impl.toml, and ctexp will skip this build.'
         )
 
 

@@ -185,7 +185,10 @@ def _make_from_steady_inputs(fresh: Path, make: Callable[[Path], Iterable[Input]
         if not (changed := [file for file in recent if before.get(file) != after[file]]):
             return record
         before = after
-    raise InputError(f"{changed[0]} keeps changing while {fresh.name} is built from it.")
+    raise InputError(
+        f"{changed[0]} keeps changing while {fresh.name} is built from it."
+        " Stop whatever writes it, and run again."
+    )
 
 
 def cached(name: str, recipe: object, make: Callable[[Path], Iterable[Input]]) -> Product:

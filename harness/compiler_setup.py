@@ -42,7 +42,10 @@ def _ask(
 ) -> processes.Finished:
     done = processes.run(command, cwd=cwd, env=os.environ | {"LC_ALL": "C"}, answers=answers)
     if done.is_cut:
-        raise ToolFailed(f"{done.name} reports over {processes.MAX_MESSAGE_BYTES >> 10} KiB")
+        raise ToolFailed(
+            f"{done.name} printed more than {processes.MAX_MESSAGE_BYTES >> 10} KiB when"
+            " asked about its settings"
+        )
     return done
 
 

@@ -115,7 +115,9 @@ class Engine:
     def __post_init__(self) -> None:
         planned = (self.sizes.named(name, brief) for name in NAMES for brief in (False, True))
         if self.offered and not all(planned):
-            raise ValueError(f"{self.name} needs a size in every profile, or it would be silent.")
+            raise ValueError(
+                f"{self.name} needs a size in every profile, or it would have no cells there."
+            )
 
     @property
     def offered(self) -> bool:

@@ -86,7 +86,7 @@ class Elf:
     def __init__(self, path: Path, _version: object) -> None:
         self.path, self.machine = path, machine_of(path) or MACHINE
         if self.bytes_at(0, len(_MAGIC)) != _MAGIC:
-            raise self._invalid("it does not start as a 64-bit little-endian one does")
+            raise self._invalid("it lacks the header of a 64-bit little-endian ELF file")
         [header] = self._table(_HEADER, 0, 1)
         kind, entry, segments_at, sections_at, segment_count, section_count, names_at = header
         segments = list(map(Segment._make, self._table(_SEGMENT, segments_at, segment_count)))

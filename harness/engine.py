@@ -42,7 +42,7 @@ class Question:
         if limit is None or length <= limit:
             return None
         return UnsupportedSize(
-            f"It takes exponents of up to {limit} bits, and this needs {length}.",
+            f"It takes exponents of up to {limit} bits, but this cell needs {length} bits.",
             exponent_bits=limit if length == (self.exponent_bits or self.bits) else None,
         )
 
@@ -90,7 +90,10 @@ def make_cell(
     cell.put(block or Block())
     limit = impl.manifest.max_exponent_bits
     if limit and not question.exponent_bits and verdict in ("pass", "leak"):
-        cell.notes = [*cell.notes, f"No exponent was longer than {limit} bits, as it asks."]
+        cell.notes = [
+            *cell.notes,
+            f"No exponent was longer than {limit} bits, the manifest's max_exponent_bits.",
+        ]
     return cell
 
 

@@ -71,4 +71,4 @@ def choose(option: str, item: str, known: Sequence[Name]) -> Name:
     for name in known:
         if name == item:
             return name
-    raise InputError(f"{option} has no {item}. {suggest(item, known)}")
+    raise InputError(f"{option} does not accept {item}. {suggest(item, known)}")

@@ -160,24 +160,28 @@ def with_opened(info: BuildInfo, opened: Iterable[Path], env: Mapping[str, str])
     return info.model_copy(update={"libraries": libraries, "environment": variables or None})
 
 
+def _shown_version(library: Library) -> str:
+    return library.version or "of unknown version"
+
+
 def differences(old: BuildInfo, new: BuildInfo) -> list[str]:
     """What changed around the sources, for a reader. What `old` did not record is left out."""
     changes = []
     if old.cc_version and new.cc_version and old.cc_version != new.cc_version:
         changes.append(f"the compiler is {new.cc_version}, not {old.cc_version}")
     if old.tuning != new.tuning:
-        changes.append(f"the build {'has another tuning' if new.tuning else 'is not tuned'}")
+        changes.append(f"the build is {'tuned differently' if new.tuning else 'not tuned'}")
     if old.libraries is None or new.libraries is None:
         return changes
     before, after = ({each.name: each for each in info.libraries or ()} for info in (old, new))
-    changes += [f"{name} is gone" for name in before if name not in after]
+    changes += [f"the library {name} is no longer used" for name in before if name not in after]
     for name, now in after.items():
         if (then := before.get(name)) is None:
-            changes.append(f"{now.label} is new")
+            changes.append(f"the library {now.label} is new")
         elif then.version != now.version:
-            changes.append(f"{name} is {now.version or 'another'}, not {then.version}")
+            changes.append(f"{name} is {_shown_version(now)}, not {_shown_version(then)}")
         elif then.sha256 and now.sha256 and then.sha256 != now.sha256:
-            changes.append(f"{now.label} is another file")
+            changes.append(f"the library {now.label} has been rebuilt or replaced")
     return changes + [f"${name} differs" for name in _changed_variables(old, new)]
 
 

@@ -47,7 +47,10 @@ def load_results(path: Path) -> Results:
 def require_run(results: Results, path: Path) -> Results:
     """A baseline does not say what was accepted, or where a finding is. A report would mislead."""
     if results.is_for_the_gate_only:
-        raise InputError(f"{path} is a baseline, which holds only what the gate reads. Name a run.")
+        raise InputError(
+            f"{path} is a baseline, which holds only what the gate reads."
+            " Give a run's folder or its results.json instead."
+        )
     return results
 
 

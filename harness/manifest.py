@@ -98,7 +98,7 @@ class BuildTable(StrictTable):
         if self.command and not self.output:
             raise ValueError("`command` needs `output`, the shared object that it writes")
         if self.command and (self.tool or self.options):
-            raise ValueError("`command` goes with neither `tool` nor `options`")
+            raise ValueError("`command` cannot be combined with `tool` or `options`")
         if self.tool is not None and self.tool not in _TOOLS:
             raise ValueError(f"unknown tool {self.tool}. {suggest(self.tool, _TOOLS)}".rstrip("."))
         return self
@@ -136,7 +136,9 @@ class Manifest(StrictTable):
     @model_validator(mode="after")
     def _is_built_one_way(self) -> Self:
         if self.build and self.compile_keys:
-            raise ValueError(f"`{self.compile_keys[0]}` has no effect beside [build]")
+            raise ValueError(
+                f"`{self.compile_keys[0]}` has no effect together with [build]. Remove one of them"
+            )
         return self
 
     @model_validator(mode="after")
@@ -209,22 +211,33 @@ def _includes_shared_arithmetic(source: Path) -> bool:
 def _builder_of(path: Path, manifest: Manifest) -> Builder | None:
     if not path.is_dir():
         if manifest.build:
-            raise InputError(f"[build] is for a folder's impl.toml, and {path} is a file.")
+            raise InputError(
+                f"{path} is a single file, so its manifest cannot have [build]."
+                " Move it into a folder with an impl.toml."
+            )
         if manifest.tune and path.suffix not in SOURCE_SUFFIXES:
-            raise InputError(f"[tune] is for sources, and {path} is prebuilt.")
+            raise InputError(
+                f"{path} is prebuilt, so it cannot be tuned. Remove [tune] from its manifest."
+            )
         return None
     marked = marked_builder(path)
     if table := manifest.build:
         if name := "command" if table.command else table.tool:
             return _BUILDERS[name]
         if marked is None:
-            raise InputError(f"{path / 'impl.toml'}: [build] needs a `command` in this folder.")
+            raise InputError(
+                f"{path / 'impl.toml'}: [build] needs a `command`, because the folder is not a"
+                " Cargo, CMake or Go project."
+            )
         return marked
     if marked is None or manifest.sources is not None:
         return None
     if not (sources := list(filter(Path.is_file, _sources_in(path)))):
         if keys := manifest.compile_keys:
-            raise InputError(f"{path / 'impl.toml'}: `{keys[0]}` has no effect on {marked.marker}.")
+            raise InputError(
+                f"{path / 'impl.toml'}: `{keys[0]}` has no effect, because the folder is built from"
+                f" its {marked.marker}. Remove that key."
+            )
         return marked
     if manifest.compile_keys or any(map(_includes_shared_arithmetic, sources)):
         return None
@@ -261,7 +274,10 @@ def _read_manifests(file: Path, name: str) -> dict[str, Manifest]:
     for variant, changes in manifests[name].variants.items():
         where = f"{file}, variant {variant}"
         if variant == name or "variants" in changes:
-            raise InputError(f"{where}: a variant needs its own name and has no variants.")
+            raise InputError(
+                f"{where}: a variant can neither have the implementation's name nor variants"
+                " of its own."
+            )
         merged: dict[str, Any] = data | changes | {"variants": {}}
         for table in ("build", "claims", "ops"):
             if isinstance(changes.get(table), dict):

@@ -170,7 +170,7 @@ def _number(item: str, low: int, high: int, takes: str) -> int:
 def _length(item: str) -> int | str:
     if item.lower() == "full":
         return "full"
-    return _number(item, 2, MAX_EXPONENT_BITS, "--exponent-bits takes full, and")
+    return _number(item, 2, MAX_EXPONENT_BITS, "--exponent-bits takes `full` or lengths")
 
 
 def _read(key: str, value: object) -> object:

@@ -197,7 +197,7 @@ class Finished:
         lines = said.decode(errors="replace").strip("\n").splitlines()
         if len(lines) > _FIRST_LINES + _LAST_LINES:
             lines[_FIRST_LINES:-_LAST_LINES] = ["…"]
-        return "\n".join(lines) or f"Its status is {self.status}."
+        return "\n".join(lines) or f"It printed nothing, and ended with status {self.status}."
 
     def failure(self) -> ToolFailed:
         how = f"status {self.status}" if self.status >= 0 else f"signal {-self.status}"
@@ -293,7 +293,9 @@ def run(
         for pipe, data in _read(program, [printed, said]):
             (kept.extend if pipe is printed else messages.add)(data)
             if len(kept) > MAX_OUTPUT_BYTES:
-                raise ToolFailed(f"{name} printed over the limit of {MAX_OUTPUT_BYTES >> 20} MiB")
+                raise ToolFailed(
+                    f"{name} printed more than the limit of {MAX_OUTPUT_BYTES >> 20} MiB"
+                )
             if time.monotonic() > deadline:
                 raise ToolFailed(f"{name} did not end within {seconds:.0f} s")
     text, is_cut = os.fsdecode(bytes(messages.kept)), messages.count > MAX_MESSAGE_BYTES

@@ -56,7 +56,7 @@ def require(machine: Architecture) -> Path:
             if not is_installed(machine) and (failure := _install(machine, root)):
                 raise Unavailable(
                     f"The {machine.title} libraries could not be installed: {failure}."
-                    f" ${OWN_ROOT} can name a folder that has them."
+                    f" If you have them in a folder, name it in ${OWN_ROOT}."
                 )
     return root
 
@@ -66,7 +66,7 @@ def _install(machine: Architecture, root: Path) -> str | None:
     """Returns what went wrong. It is remembered, so that a run does not try for each build."""
     system, suite = _release()
     if system not in _COMPONENTS:
-        return f"that takes Debian or Ubuntu, and this is {system}"
+        return f"ctexp can download them only on Debian or Ubuntu, and this is {system}"
     partial = root.with_suffix(".partial")
     # It only unpacks, so it runs no foreign program and needs no privilege.
     command = [host.require_tool("mmdebstrap"), "--variant=extract", "--mode=chrootless"]

@@ -38,15 +38,20 @@ def choose(machine: Architecture, wish: str | None) -> Timer:
     if machine.cycle_timer is None:
         return Timer(machine.timer)
     if wish and wish not in (CYCLES, COUNTER):
-        raise InputError(f"${VARIABLE} has no {wish}. {suggest(wish, (CYCLES, COUNTER))}")
+        raise InputError(f"${VARIABLE} does not accept {wish}. {suggest(wish, (CYCLES, COUNTER))}")
     if wish != COUNTER and _smallest_advance(machine, CYCLES):
         return Timer(machine.cycle_timer, CYCLES)
     if wish == CYCLES:
-        raise InputError(f"${VARIABLE} asks for cycles, which perf events do not count here.")
+        raise InputError(
+            f"${VARIABLE} asks for cycles, but perf events cannot count them on this host."
+            f" Unset it, or set it to {COUNTER}."
+        )
 
     def measure(output: Path) -> list[Path]:
         if (advance := _smallest_advance(machine, COUNTER)) is None:
-            raise Unavailable("The virtual counter stands still.")
+            raise Unavailable(
+                "The CPU's virtual counter does not advance, so nothing can be timed."
+            )
         output.write_text(advance)
         return [_PROBE]
 

@@ -21,7 +21,10 @@ class Tolerance:
         except ValueError:
             value = math.nan
         if not 0 <= value < math.inf:
-            raise InputError(f"--tolerance takes ticks (200) or a share (0.1%), not {text}.")
+            raise InputError(
+                "--tolerance takes a number of ticks, such as 200, or a percentage of a call's"
+                f" time, such as 0.1%, not {text}."
+            )
         return cls(value / 100 if relative else value, relative)
 
     def __bool__(self) -> bool:

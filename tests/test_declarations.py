@@ -134,7 +134,10 @@ def test_the_gate_applies_its_rule_and_misses_it_when_it_is_gone(declare, plant)
 
     declare(tools=(Tool("no-such-tool"),))
     done = evaluate(plant(), "--baseline", "baseline.json")
-    assert (done.exit_code, "The baseline has what this run lacks" in done.stdout) == (3, True)
+    assert (done.exit_code, "This run lacks an answer that the baseline" in done.stdout) == (
+        3,
+        True,
+    )
     assert (
         evaluate(
             plant(size="bits <= 70 ? sizeof(abi_context) : 0"), "--engines", "check,divisions"

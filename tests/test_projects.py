@@ -67,7 +67,10 @@ def test_who_builds_a_folder(tmp_path, files, builder):
         ('[build]\ncommand = ["make"]', "needs `output`"),
         ('[build]\ncommand = "make"\noutput = "x"', "build.command: .* list"),
         ('[build]\ntool = "carg"', "Did you mean cargo"),
-        ('[build]\ntool = "cmake"\ncommand = ["a"]\noutput = "b"', "neither `tool`"),
+        (
+            '[build]\ntool = "cmake"\ncommand = ["a"]\noutput = "b"',
+            "cannot be combined with `tool`",
+        ),
         ('[build]\noutput = "x"', "needs a `command`"),
         ('cflags = ["-O1"]\n' + COMMAND, "`cflags` has no effect"),
         ('[build]\ncommand = ["true"]\noutput = "x.so"', "did not write .*x.so"),
@@ -96,7 +99,7 @@ def test_a_command_that_leaves_anothers_output_is_refused(tmp_path):
     write(tmp_path, {"impl.toml": manifest, "impl.c": ABI})
     assert built(tmp_path).path == built(tmp_path).path
     edit(tmp_path / "impl.toml", "FAST=0", "FAST=1")
-    with pytest.raises(InputError, match=r"FAST=1` left .*x.so as .*FAST=0` wrote it"):
+    with pytest.raises(InputError, match=r"FAST=1` did not rebuild .*x.so, .*FAST=0`"):
         built(tmp_path)
     (tmp_path / "x.so").unlink()
     built(tmp_path)

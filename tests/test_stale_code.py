@@ -234,7 +234,7 @@ def test_a_changed_library_outdates_a_cell(plant, tmp_path, how):
     make_library(folder, 2)
     assert not provenance.is_current(cell, planted.build())
     assert libraries.differences(cell.build, answered(planted)[0].build) == [
-        "libextra is another file"
+        "the library libextra has been rebuilt or replaced"
     ]
     provenance.sign(cell, built)
     assert (cell.verdict, "changed during the run" in cell.reason) == ("error", True)

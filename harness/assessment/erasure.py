@@ -9,7 +9,7 @@ from ctexp.harness.results import Cell, Results
 from ctexp.harness.roles import Role
 from ctexp.harness.terms import SECRETS
 
-_UNCLAIMED = "It was examined without that claim."
+_UNCLAIMED = "It was examined before the manifest made that claim."
 
 
 def bears_on_erasure(cell: Cell) -> bool:
@@ -42,8 +42,9 @@ def undecided_claims(results: Results) -> Iterator[str]:
             sizes[cell.impl, str(cell.secret), why].append(cell.bits)
     for (impl, secret, why), bits in sizes.items():
         yield (
-            f"{impl} claims to erase the {secret}, and has no proof of that{at_sizes(bits)}. {why}"
-            " No test can stand in for the proof, so make one possible or take it out of `erases`."
+            f"{impl} claims to erase the {secret}, but that could not be proved{at_sizes(bits)}."
+            f" {why} No test can stand in for this proof. Remove what prevents it, or take the"
+            f" {secret} out of `erases`."
         )
 
 
@@ -54,7 +55,7 @@ def _shortfall(cell: Cell) -> str | None:
     if erasure is None or erasure.doubt:
         return "was not examined to the end"
     if not (erasure.claimed and is_proof(cell)):
-        return "is not claimed with `erases`, so other inputs were not searched"
+        return "is not claimed with `erases`, so only the usual sizes and lengths were examined"
     if fixed := cell.block.fixed_operands():
         return f"is proved for only one value of the {' and of the '.join(fixed)}"
     if left := cell.block.left_out():

@@ -171,7 +171,7 @@ def _refutations(alike: Sequence[Evidence]) -> Iterator[Gap]:
 def _missing(results: Results) -> Iterator[str]:
     gate, is_whole = results.gate, not _is_one_shard(results)
     for text in gate.lost if gate else ():
-        yield f"The baseline has what this run lacks. {text}"
+        yield f"This run lacks an answer that the baseline has. {text}"
     if gate and not gate.compared and is_whole:
         yield "No cell of this run is in the baseline."
     yield from (f"Missing: {text}." for text in results.missing or ())

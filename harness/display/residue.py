@@ -32,7 +32,7 @@ def describe_residue(residue: Residue) -> str:
     if residue.registers:
         place += f" ({some(residue.registers, _NAMED_REGISTERS)})"
     amount = counted(residue.bytes, "byte")
-    return f"This line last wrote {amount} left in {place} after {residue.after}."
+    return f"This line was the last to write {amount} left in {place} after {residue.after}."
 
 
 def erasure_verdict(cells: Sequence[Cell], is_claimed: bool) -> Badge:

@@ -48,7 +48,7 @@ def _leaving_no_lock_file(root: Path) -> Iterator[list[str]]:
 def _compile(job: Job, manifest: Path, more: list[str]) -> list[dict[str, Any]]:
     """Returns the artifacts, of which the shared object is the last."""
     if job.opt and job.opt not in _LEVELS:
-        raise Unavailable(f"Rust has no level {job.opt}.")
+        raise Unavailable(f"Rust has no optimisation level {job.opt}.")
     name, options = cargo_glue.split_profile(job.options)
     profile = _PROFILE | ({"opt-level": _LEVELS[job.opt]} if job.opt else {})
     command = ["cargo", "rustc", "--lib", f"--profile={name}", "--crate-type=cdylib", "--quiet"]
@@ -75,8 +75,8 @@ def _compile_with_glue(job: Job, project: Path) -> list[dict[str, Any]]:
         if str(GLUE) not in str(failure):
             raise
         raise BuildFailed(
-            f"{failure}\n{job.folder} needs a `pub fn modexp` like the starter's. "
-            f"Is it the library itself? {cargo_glue.START}"
+            f"{failure}\n{job.folder} needs a `pub fn modexp` like that of the template."
+            f" Is this folder the library itself? {cargo_glue.START}"
         ) from None
 
 

@@ -89,7 +89,10 @@ def _implementation(job: Job, built: list[_Target]) -> _Target:
         raise InputError(f"No library of {job.folder} exports ctexp_implementation. {_START}")
     if len(found) > 1:
         names = " and ".join(target.name for target in found)
-        raise InputError(f"{names} are implementations: name one as [build] output in impl.toml.")
+        raise InputError(
+            f"{names} each export ctexp_implementation. Choose one with `output` under [build] in"
+            " impl.toml."
+        )
     return found[0]
 
 

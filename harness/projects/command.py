@@ -24,8 +24,8 @@ def _require_own_output(job: Job, output: Path) -> None:
         written, _, writer = record.read_text().partition("\n")
         if written == version and writer != command:
             raise InputError(
-                f"`{command}` left {output} as `{writer}` wrote it. Have it build afresh, as"
-                " make -B does, or give each variant an output of its own."
+                f"`{command}` did not rebuild {output}, which another command wrote: `{writer}`."
+                " Have it build afresh, as make -B does, or give each variant an output of its own."
             )
     record.write_text(f"{version}\n{command}")
 

@@ -101,8 +101,9 @@ def _require_same_files_with_cgo(job: Job, package: str) -> None:
     without, with_it = (set(run(job, listing, env).splitlines()) for env in ({}, _ENV))
     if changed := sorted(without ^ with_it):
         raise InputError(
-            f"CGO_ENABLED is 0, but ctexp needs cgo, with which {changed[0].split()[0]} has other"
-            " files. Choose them by a build tag of your own, or set CGO_ENABLED=1."
+            f"CGO_ENABLED is 0, but ctexp needs cgo, and with cgo {changed[0].split()[0]} has other"
+            " files than in your own build. Select those files with a build tag of your own, or set"
+            " CGO_ENABLED=1."
         )
 
 
@@ -115,7 +116,7 @@ def _settings(job: Job, built: Path) -> list[str]:
 def _make(job: Job) -> Made:
     if (package := _adapter_package(job.folder)) is None:
         raise InputError(
-            f"No Go file in {job.folder} or its folder ctexp declares ModExp. Add: {_SIGNATURE}"
+            f"No Go file in {job.folder} or its subfolder ctexp/ declares ModExp. Add: {_SIGNATURE}"
         )
     go = json.loads(run(job, ["go", "env", "-json"]))
     if go["CGO_ENABLED"] == "0":

@@ -69,8 +69,8 @@ def _require_same_libraries(made: Path, kept: Path, env: Mapping[str, str]) -> N
     there, here = ({*map(Path.resolve, libraries.loaded_with(so, env))} for so in (made, kept))
     if lost := sorted(there - here):
         raise InputError(
-            f"{made.name} finds {lost[0]} through $ORIGIN, and ctexp examines a copy in its cache."
-            f" Link it with -Wl,-rpath,{lost[0].parent}, or statically."
+            f"{made.name} finds {lost[0]} through $ORIGIN, which fails for the copy that ctexp"
+            f" examines in its cache. Link it with -Wl,-rpath,{lost[0].parent}, or statically."
         )
 
 
