@@ -1,5 +1,5 @@
-/* What the CMake target `ctexp-adapter` defines: ctexp_modexp, and the others if it needs them.
- * ctexp adds the ABI of ctexp.h, which describes the numbers and what is secret.
+/* The functions that the CMake target `ctexp-adapter` defines. Only ctexp_modexp is required.
+ * ctexp puts the ABI of ctexp.h around them. That header describes the numbers and what is secret.
  *
  * For several lanes, define CTEXP_LANES on that target.
  */
@@ -28,7 +28,7 @@ int ctexp_supports(size_t bits);
 /* Optional. Does the work that depends on the modulus alone. Returns 0 on success. */
 int ctexp_prepare(ctexp_modulus *modulus);
 
-/* Optional. Frees what ctexp_prepare acquired. */
+/* Optional. Frees what ctexp_prepare acquired. It is not called if ctexp_prepare failed. */
 void ctexp_release(ctexp_modulus *modulus);
 
 /* Writes the low `length` bytes of a number, most significant first, as most libraries read it. */

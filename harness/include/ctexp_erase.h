@@ -3,8 +3,8 @@
  * It needs gcc or clang, on x86-64 or AArch64. It has no state, so any thread may use it.
  * To have `prove` check that nothing is left, claim `erases` in impl.toml.
  *
- * The C library's memcpy uses the registers of the CPU that it runs on, whatever the build was for.
- * A build with AVX clears those too. In an x86-64 build without AVX, copy secrets by ctexp_copy.
+ * The C library's memcpy uses the widest registers that the CPU has, whatever the build was for.
+ * Only a build with AVX clears those. In an x86-64 build without it, copy secrets with ctexp_copy.
  */
 #ifndef CTEXP_ERASE_H
 #define CTEXP_ERASE_H
@@ -13,9 +13,9 @@
 
 #include "ctexp.h"
 
-/* Returns function(...), an int, after zeroing the `stack_bytes` of stack below the caller and all
- * registers that a call may change. The caller itself must not touch a secret.
- * The volatile pointer keeps the function from being inlined, so its frames lie in that stack. */
+/* Calls function(...) and returns its int. In between, it zeroes `stack_bytes` of stack below the
+ * caller, and all registers that a call may change. The caller itself must not touch a secret.
+ * The volatile pointer prevents inlining, so the function's frames lie in the zeroed stack. */
 #define CTEXP_CALL_AND_ERASE(stack_bytes, function, ...)                                           \
     __extension__({                                                                                \
         __typeof__(&(function)) volatile ctexp_callee = &(function);                               \
@@ -48,8 +48,8 @@ static __attribute__((noinline, unused)) void ctexp_copy(ctexp_limb *to, const c
  * ctexp defines it when it compiles those sources itself. Elsewhere its address is null. */
 extern const size_t ctexp_own_frames __attribute__((weak, visibility("hidden")));
 
-/* The rest serves CTEXP_CALL_AND_ERASE. The stack is zeroed by assembly, since a function's own
- * frame would have gaps. It goes from the top down, so that it cannot jump over a guard page. */
+/* The rest serves CTEXP_CALL_AND_ERASE. The stack is zeroed in assembly, since an array in a C
+ * function would leave gaps. It goes from the top down, so that it cannot skip a guard page. */
 #define CTEXP_IN_PLACE static inline __attribute__((always_inline))
 
 #if defined(__x86_64__)
