@@ -38,7 +38,7 @@ __all__ = [
 
 _Path = str | os.PathLike[str]
 _Names = str | Iterable[str]
-_NO_OPTIONS = ("impl", "out", "progress")  # The other parameters of `evaluate` are handed on.
+_NO_OPTIONS = ("impl", "out", "progress")  # `evaluate` passes its other parameters on as options.
 
 # Timing needs the machine to itself.
 _ONE_AT_A_TIME = threading.Lock()
@@ -139,7 +139,10 @@ def load(run: _Path) -> Results:
 def frame(
     run: Results | _Path, table: Literal["cells", "findings", "places", "samples"] = "cells"
 ) -> "pd.DataFrame":
-    """The rows of a CSV file of `ctexp export`. For samples, `run` must be a stored run's path."""
+    """Returns the rows of one CSV file of `ctexp export`.
+
+    For "samples", `run` must be the path of a stored run.
+    """
     from ctexp.scripts.exporting import tidy
 
     choose("table", table, ("cells", "findings", "places", "samples"))
@@ -155,9 +158,11 @@ def frame(
 
 
 def assert_holds(results: Results, *, secrets: _Names | None = None, proved: bool = False) -> None:
-    """Raises ClaimBroken, or NotExamined unless every claim on `secrets` has been examined.
+    """Raises an AssertionError unless the run shows that the claims hold.
 
-    There must be such a claim. With `proved`, tests are not enough.
+    It raises ClaimBroken for any wrong result, broken claim or regression. It raises NotExamined if
+    the run is inconclusive, if a claim on `secrets` was not examined, or if there is no such claim.
+    With `proved`, each of those claims needs a proof, and tests are not enough.
     """
     __tracebackhide__ = True  # pytest then shows the caller's line
     assessment = Assessment(results)

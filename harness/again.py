@@ -17,7 +17,7 @@ def _with_folder(subcommand: str, arguments: list[str], out: object) -> str:
 def _changed(command: str, **changes: object) -> str:
     try:
         _, subcommand, *arguments = shlex.split(command)
-    except ValueError:  # It was edited, and is no command any more.
+    except ValueError:  # Someone edited the stored command, and broke its quoting.
         return command
     if "--" in arguments:  # A program and its arguments follow, and only the folder can change.
         return _with_folder(subcommand, arguments, changes["out"]) if "out" in changes else command
@@ -27,9 +27,9 @@ def _changed(command: str, **changes: object) -> str:
 
 
 def step(cell: Cell, text: str, **changes: object) -> NextStep:
-    """Its command is the cell's `again` with other options, such as `exponent_bits=17`.
+    """Returns a next step that repeats the cell with other options, such as `exponent_bits=17`.
 
-    None takes an option away.
+    A value of None removes an option.
     """
     return NextStep(text=text, command=cell.again and _changed(cell.again, **changes))
 
@@ -49,9 +49,10 @@ def narrow_to(cell: Cell, vectors: Sequence[object]) -> None:
 
 
 def send_elsewhere(results: Results, folder: Path) -> None:
-    """Gives the commands of a run in `folder` an --out that spares the run and its baseline.
+    """Gives the commands of a run an --out that overwrites neither the run nor its baseline.
 
-    A folder counts as taken by its name too, since a command may be run from anywhere.
+    `folder` is where the run is stored. A folder that merely has the same name is avoided too,
+    since the user may run a command from anywhere.
     """
     baseline = [Path(results.gate.baseline)] if results.gate else []
     taken = [each.resolve() for each in (folder, *baseline, *(file.parent for file in baseline))]

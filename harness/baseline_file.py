@@ -24,7 +24,10 @@ _Outlines = dict[str, list[Step]]
 
 
 class _Answer(Record):
-    """Its other keys are those of a cell. It stands for one cell for each secret and size."""
+    """One answer that stands for a cell for each of its secrets and sizes.
+
+    Its other keys are those of a cell.
+    """
 
     engine: str
     secrets: list[str | None] = Field([None])
@@ -79,7 +82,10 @@ def _answers(cells: Iterable[Cell]) -> Iterator[dict[str, Any]]:
 
 
 def _builds(cells: Iterable[Cell]) -> Iterator[dict[str, Any]]:
-    """Cells share a table of outlines, unless they have different ones for one fingerprint."""
+    """Yields an entry for each build, with one table of outlines for all its cells.
+
+    If two cells have different outlines for the same fingerprint, they go into separate entries.
+    """
     groups: defaultdict[tuple[str, str], list[tuple[_Outlines, list[Cell]]]] = defaultdict(list)
     for cell in sorted(cells, key=lambda cell: repr(cell.coordinates)):
         build = cell.build and _plain(cell.build, "flags", "sha256")
@@ -102,7 +108,7 @@ def _builds(cells: Iterable[Cell]) -> Iterator[dict[str, Any]]:
 
 
 def _laid_out(value: object, indent: str = "") -> str:
-    """JSON in which whatever fits on a line stands on one."""
+    """Returns JSON in which each list or object is on one line if it fits there."""
     line = json.dumps(value, ensure_ascii=False)
     if len(indent + line) <= _WIDTH or not isinstance(value, list | dict):
         return line
@@ -129,7 +135,7 @@ def encode_baseline(baseline: Results) -> bytes:
 
 
 def implied_findings(cell: Cell) -> list[Finding]:
-    """One for each function and kind of its sites."""
+    """Returns a bare finding for each function and kind among the cell's sites."""
     functions = (cell.sites or {}).items()
     return [Finding(function=name, kind=kind) for name, kinds in functions for kind in kinds]
 

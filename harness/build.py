@@ -34,7 +34,9 @@ LINK_FLAGS = ["-shared", "-Wl,-z,defs,-z,now,-z,noexecstack,-Bsymbolic,--exclude
 _IMPLIED_ARCHIVES = ("libctexp.", "libgcc", "libc_nonshared.", "libclang_rt.")
 _EMPTY_ARCHIVE_BYTES = 8  # glibc keeps some, such as libdl.a
 _OWN_FRAMES = "ctexp_own_frames"
-_FRAME_SLACK = 256  # Compilers leave out the red zone, the return address or the realignment.
+# Added to each frame's size. A compiler's report may leave out the red zone, the return address or
+# the realignment.
+_FRAME_SLACK = 256
 
 # Debian compiles archives for executables, so they reach glibc's variables by relative addresses,
 # which cannot point out of a shared object. Private stand-ins make them linkable.
@@ -50,7 +52,10 @@ def _includes() -> list[str]:
 
 
 def _linked_kernels(path: Path, machine: Architecture) -> str:
-    """A kernel's functions have its name in theirs, as in amm_adx_mul_8."""
+    """Returns the kernels that are linked into the file, such as "adx+fma".
+
+    A kernel's name is part of the names of its functions, as in amm_adx_mul_8.
+    """
     words = {w for each in elf.read(path).symbols if each.is_code for w in each.name.split("_")}
     return "+".join(name for name in machine.kernels if name in words) or "portable"
 
@@ -119,7 +124,10 @@ class Target:
 
     @property
     def picks(self) -> Picks:
-        """They were timed on this CPU, and say nothing about another."""
+        """The choices of `ctexp tune`.
+
+        They were timed on this CPU, so only native builds get them.
+        """
         return self.impl.picks if self.cpu == NATIVE else {}
 
     def describe(self, path: Path | None = None, uses_library: bool = False) -> BuildInfo:
@@ -150,9 +158,9 @@ class Build:
     target: Target
     path: Path
     info: BuildInfo
-    objects: tuple[Path, ...] = ()  # of its own sources
+    objects: tuple[Path, ...] = ()  # compiled from the implementation's own sources
     opened: set[Path] = field(default_factory=set)  # the libraries that its processes had mapped
-    read: tuple[Path, ...] = ()  # by the compiler and the linker, as far as they tell
+    read: tuple[Path, ...] = ()  # the files that the compiler and the linker report to have read
 
     @property
     def impl(self) -> Implementation:
@@ -184,7 +192,10 @@ def _library_archive(target: Target) -> Path:
 
 
 def _own_frames(target: Target, compiled: list[tuple[Path, list[str]]]) -> Product:
-    """Returns an object that defines ctexp_erase.h's bound, for these sources and their flags."""
+    """Returns an object file that defines `ctexp_own_frames` (see ctexp_erase.h).
+
+    `compiled` has each source with its flags.
+    """
     compiler, folder = target.compiler, target.impl.folder
     in_c = [(source, flags) for source, flags in compiled if source.suffix.lower() != ".s"]
     frames = [size for each in in_c for size in compiler.frame_bytes(*each, folder)]
@@ -217,13 +228,16 @@ def _letters(feature: str) -> str:
 
 
 def _archives(inputs: Iterable[Path]) -> list[Path]:
-    """Without ctexp's own, and those that the compiler adds to every link."""
+    """Returns the archives among the inputs, except ctexp's and those that every link has."""
     files = (f for f in inputs if f.suffix == ".a" and f.stat().st_size > _EMPTY_ARCHIVE_BYTES)
     return [file for file in files if not file.name.startswith(_IMPLIED_ARCHIVES)]
 
 
 def _code_sha256(path: Path) -> str | None:
-    """Leaves out dates, and the paths in debug information. The driver refuses a damaged file."""
+    """Returns a hash of the instructions alone, which dates and debug information do not change.
+
+    It is None for a damaged file, which the driver will refuse later.
+    """
     with contextlib.suppress(InputError):
         return hashlib.sha256(elf.read(path).code()).hexdigest()
     return None
@@ -233,7 +247,7 @@ def _as_it_runs(info: BuildInfo, path: Path, target: Target, archives: list[Path
     if (found := elf.machine_of(path)) and found is not target.machine:
         raise Unavailable(f"{path.name} is built for {found.title}, not {target.machine.title}.")
     env, builder = target.impl.manifest.env, target.impl.builder
-    # Cargo's and Go's instructions may depend on where the cache and their downloads lie.
+    # The code from Cargo and Go may depend on the paths of the cache and of their downloads.
     has_own_compiler = builder and builder.marker and not builder.takes_cc
     info.code_sha256 = None if has_own_compiler or target.impl.prebuilt else _code_sha256(path)
     loaded = libraries.loaded_with(path, env)
@@ -251,7 +265,7 @@ def _link(target: Target, arguments: list[str | Path], wanted: linking.Wanted) -
         return compiler.linked(name, [*arguments, *more, *runtime, "-lm"], impl.folder)
 
     if impl.manifest.static and wanted.has_archives:
-        with contextlib.suppress(BuildFailed):  # It may not be position-independent.
+        with contextlib.suppress(BuildFailed):  # An archive may not be position-independent.
             stand_ins = compiler.compile_text("stand_ins.c", _STAND_INS, _COMMON_FLAGS)
             return link(str(stand_ins.path), *wanted.static_flags())
     return link(*wanted.link_flags, *wanted.run_path)
@@ -295,7 +309,11 @@ def _build_project(target: Target) -> Build:
 
 
 def build(target: Target) -> Build:
-    """Raises Unavailable if the host cannot build or run it, and InputError if it is at fault."""
+    """Builds the target, or takes it from the cache.
+
+    Raises Unavailable if this host cannot build or run it, and InputError if the implementation is
+    at fault.
+    """
     impl = target.impl
     _require_features(target)
     if impl.prebuilt:
@@ -345,7 +363,7 @@ def build(target: Target) -> Build:
 
 
 def sources_sha256(impl: Implementation) -> str:
-    """Covers its sources, the headers beside them, and the shared arithmetic."""
+    """Returns one hash of its sources, the headers beside them, and the shared arithmetic."""
     files = [impl.path]
     if impl.builder:
         files = list(own_files(impl.path))
@@ -361,7 +379,11 @@ _twins: WeakKeyDictionary[Build, Build] = WeakKeyDictionary()
 
 
 def for_valgrind(native: Build) -> Build:
-    """The same build, unless it has a kernel that Valgrind cannot run, which is then left out."""
+    """Returns the build that Valgrind should run.
+
+    That is `native` itself, unless it has a kernel that Valgrind cannot run. Then it is a twin,
+    which is built without that kernel.
+    """
     if native.machine.valgrind.lacks_kernels.isdisjoint(native.info.kernels):
         return native
     if native not in _twins:

@@ -23,7 +23,8 @@ from ctexp.harness.files import write_atomically
 
 _OUR_ENTRY = re.compile(r"recipes|projects|roots|[0-9a-f]{32}|tmp\w{8}")
 _ATTEMPTS = 4
-_SETTLED_NS = 2 * 10**9  # file systems round their times, so a younger file may change unseen
+# File systems round their times, so a file younger than this may change and keep its stamp.
+_SETTLED_NS = 2 * 10**9
 
 
 @dataclass(frozen=True)
@@ -34,13 +35,16 @@ class Product:
 
 
 class NameSearch(NamedTuple):
-    """Names that a tool looked for in several folders. A new match may hide the one it took."""
+    """Names that a tool looked for in several folders.
+
+    If a new file matches one, the tool might now take that file instead, so the product is stale.
+    """
 
     folders: list[str]
     names: list[str]  # relative, such as openssl/bn.h
 
     def matches(self) -> list[str]:
-        """Links are followed, since GCC reports a system header by its real path."""
+        """Returns the real paths of the files that match, since GCC reports a system header so."""
         wanted: defaultdict[str, set[str]] = defaultdict(set)
         for name in self.names:
             below, _, last = name.rpartition("/")
@@ -55,7 +59,7 @@ class NameSearch(NamedTuple):
 
 
 class Untraceable:
-    """Stands for inputs that cannot be listed. What has them is made anew every time."""
+    """Stands for inputs that cannot be listed. A product that has any is rebuilt every time."""
 
 
 Input = Path | NameSearch | Untraceable
@@ -80,7 +84,11 @@ class _Record(BaseModel):
 
 
 def inputs_of(products: Sequence[Product]) -> list[Input]:
-    """For what is made of many products, and is then quicker to verify than they are."""
+    """Returns the inputs of all these products together.
+
+    Something that is made of many products is quicker to check by this one list than by each of
+    them.
+    """
     others = [each for product in products for each in product.other_inputs]
     searches = [each for each in others if isinstance(each, NameSearch)]
     folders = {name for search in searches for name in search.folders}
@@ -93,7 +101,10 @@ def inputs_of(products: Sequence[Product]) -> list[Input]:
 
 
 def folder() -> Path:
-    """Creates it, and makes it private: it holds builds of sources that others may not read."""
+    """Returns the cache's folder, which it creates if needed.
+
+    It makes the folder private, because that holds builds of sources that others may not read.
+    """
     home = Path(os.environ.get("XDG_CACHE_HOME") or Path.home() / ".cache")
     path = Path(os.environ.get("CTEXP_CACHE") or home / "ctexp").absolute()
     path.mkdir(mode=0o700, parents=True, exist_ok=True)
@@ -110,7 +121,10 @@ def _is_open(path: Path) -> bool:
 
 
 def _has_other_uses(path: Path) -> bool:
-    """The permissions of /tmp, a checkout or a cache that others share are not ours to change."""
+    """Says whether anyone else uses the folder, in which case we must not change its permissions.
+
+    Examples are /tmp, a checkout, and a cache that several users share.
+    """
     return bool(path.stat().st_mode & stat.S_IWOTH) or not all(
         _OUR_ENTRY.fullmatch(entry.name) and entry.lstat().st_uid == os.getuid()
         for entry in path.iterdir()
@@ -156,7 +170,7 @@ def is_intact(name: str, digest: str | None) -> bool:
 
 @contextlib.contextmanager
 def exclusive(lock: Path) -> Iterator[None]:
-    """Among threads and processes alike, so that runs that share a cache make each product once."""
+    """Holds a lock against other threads and processes, so that each product is made only once."""
     lock.parent.mkdir(parents=True, exist_ok=True)
     with lock.open("a") as file:
         fcntl.flock(file, fcntl.LOCK_EX)
@@ -164,7 +178,10 @@ def exclusive(lock: Path) -> Iterator[None]:
 
 
 def _make_from_steady_inputs(fresh: Path, make: Callable[[Path], Iterable[Input]]) -> _Record:
-    """An input that was saved meanwhile has a digest of something else than was read."""
+    """Runs `make`, and repeats it if an input changed while it ran.
+
+    Otherwise the record could have the hash of a newer file than the one that was read.
+    """
     before: dict[Path, Stamp | None] = {}
     for _ in range(_ATTEMPTS):
         fresh.unlink(missing_ok=True)
@@ -196,7 +213,8 @@ def cached(name: str, recipe: object, make: Callable[[Path], Iterable[Input]]) -
 
     `make` receives the path to write and returns all that it read.
     """
-    # Another release that shares the cache never meets a record of this shape.
+    # The record's fields are part of the key, so releases that share the cache never read each
+    # other's records unless they have the same form.
     key = hashlib.sha256(repr((name, recipe, *_Record.model_fields)).encode()).hexdigest()
     stored = folder() / "recipes" / f"{key}.json"
     with exclusive(stored.with_suffix(".lock")):

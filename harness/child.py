@@ -45,7 +45,7 @@ class Peer:
         core: int | None = None,
         patience: float = 1,
     ) -> None:
-        """`start` is given a scratch folder, the process's socket and its output.
+        """Starts the process by `start(scratch folder, its socket, its output)`.
 
         Every time limit is multiplied by `patience`.
         """
@@ -72,7 +72,7 @@ class Peer:
     def __exit__(self, *_: object) -> None:
         with self._folder, self._socket, os.fdopen(self._output):
             self._process.end()
-            require_space(self._folder.name)  # or a wrapper's log may lack a finding
+            require_space(self._folder.name)  # On a full disk, a wrapper's log may lack a finding.
 
     def send(self, *parts: bytes) -> None:
         """Queues a request. It is written while `receive` waits."""
@@ -190,12 +190,13 @@ class Child(Peer):
         env: Mapping[str, str] | None = None,
         fork: Callable[[str, int, int], Process] | None = None,
     ) -> None:
-        """`wrapper` is a command to run the driver under. The manifest's `env` wins over `env`.
+        """Starts the driver, under the command `wrapper` if there is one.
 
-        For a foreign build, `driver` and `wrapper` are foreign programs too. qemu-user runs them,
-        and every time limit is longer by cross.SLOWDOWN.
+        The manifest's `env` overrides `env`. For a build of another architecture, `driver` and
+        `wrapper` must be of that architecture too. qemu-user runs them, and every time limit is
+        multiplied by cross.SLOWDOWN.
 
-        `fork` starts the driver in another way, given its folder, its socket and its output.
+        `fork` starts the driver in another way. It gets the driver's folder, socket and output.
         """
         emulator = cross.emulator(build.machine, build.target.cpu)
 
@@ -241,5 +242,5 @@ class Child(Peer):
         super().__exit__()
 
     def call_limit(self, exponent_bits: int) -> float:
-        """Seconds to allow for one call: about 50 times what plain C needs, and a grace period."""
+        """Returns the seconds to allow a call: a grace period, plus 50 times what plain C needs."""
         return GRACE_SECONDS + 2e-7 * limbs(self.bits) ** 2 * exponent_bits * self.lanes

@@ -1,4 +1,4 @@
-"""What a compiler would do with some flags in this environment, as it reports that itself."""
+"""Asks a compiler what it would do with some flags in this environment. The cache needs that."""
 
 import functools
 import os
@@ -23,7 +23,7 @@ _HEADER_NAME = re.compile(rb'(?:#\s*include(?:_next)?|__has_include\w*\s*\()\s*[
 
 
 def named_paths(flags: Iterable[str | Path], cwd: Path) -> list[Path]:
-    """All that might be a path in them, as in `@file`, `-Lfolder` and `-Wl,--script=file`."""
+    """Returns whatever in the flags might be a path: `@file`, `-Lfolder`, `-Wl,--script=file`."""
     words = [str(flag) for flag in flags]
     pieces = [*words, *(piece for word in words for piece in re.split("[,=]", word))]
     names = dict.fromkeys(re.sub(r"^(@|-[LBT])", "", piece) for piece in pieces)
@@ -31,7 +31,7 @@ def named_paths(flags: Iterable[str | Path], cwd: Path) -> list[Path]:
 
 
 def _stamps(paths: Iterable[Path]) -> tuple[object, ...]:
-    """Not their content: a compiler has tens of megabytes."""
+    """Returns each file's size and time. A compiler is too large to hash for every build."""
     files = (path.stat() for path in paths if os.path.isfile(path))  # noqa: PTH113
     return tuple((file.st_size, file.st_mtime_ns) for file in files)
 
@@ -73,9 +73,10 @@ class Setup:
         return os.fsdecode(self._report(option).output)
 
     def _preprocessing(self) -> processes.Finished:
-        """Has the real command line, whatever wrappers, spec files and -march=native made of it.
+        """Runs the preprocessor with -v on an empty file.
 
-        A bad flag is left for the real command to report.
+        Its messages show the real command line, after wrappers, spec files and -march=native have
+        had their effect. A bad flag is ignored here, since the real command will report it.
         """
         question = ("-E", "-v", "-x", self.language, os.devnull)
         return self._report(*question, flags=self.flags, answers=processes.ANY_EXIT)
@@ -98,7 +99,7 @@ class Setup:
         return [self.cwd / name for name in (*listed, *_ABSENT_FOLDER.findall(report))]
 
     def header_search(self, read: Sequence[Path], texts: Iterable[bytes]) -> NameSearch:
-        """Every name that those files ask for, in every folder where it might be looked for."""
+        """Returns every header name that those files ask for, and every folder that may have it."""
         folders = self.header_folders()
         names = {str(f.relative_to(each)) for f in read for each in folders if each in f.parents}
         names |= {os.fsdecode(name) for text in texts for name in _HEADER_NAME.findall(text)}

@@ -10,7 +10,8 @@ from ctexp.harness.terms import Blinding
 class Coordinates:
     """Two cells with equal coordinates answer the same question.
 
-    The properties leave some fields out, to give a key under which related cells meet.
+    `build`, `any_engine` and `any_compiler` clear some fields, and so give keys that group related
+    cells.
     """
 
     impl: str
@@ -27,17 +28,17 @@ class Coordinates:
 
     @property
     def build(self) -> Self:
-        """Is the same for all cells of one build."""
+        """The key that all cells of one build share."""
         return type(self)(self.impl, self.cc, self.opt, self.built_for)
 
     @property
     def any_engine(self) -> Self:
-        """Is the same for the cells in which several engines examine one build, secret and size."""
+        """The key that the cells of all engines share for one build, secret and size."""
         return replace(self, engine=None)
 
     @property
     def any_compiler(self) -> Self:
-        """Is the same for cells that differ only in the compiler and its level."""
+        """The key that cells share if they differ only in the compiler and its level."""
         return replace(self, cc=None, opt=None)
 
     @property

@@ -1,4 +1,4 @@
-"""Which core times, on a CPU whose cores may be of several kinds.
+"""Chooses the core on which to time, on a CPU whose cores may be of several kinds.
 
 On such a CPU the kernel lists one performance monitoring unit (PMU) for each kind, with the files
 `cpus` and `type`: see tools/perf/Documentation/intel-hybrid.txt in Linux. Arm's PMUs are
@@ -19,7 +19,7 @@ CPUS = Path("/sys/devices/system/cpu")
 class Core(NamedTuple):
     number: int
     kind: str | None = None  # None if all cores are alike
-    pmu: int = 0  # the type of its kind's PMU. The kernel reads 0 as the only one.
+    pmu: int = 0  # the type of the PMU for its kind; 0 if the CPU has only one
 
     @property
     def is_slow(self) -> bool:
@@ -39,7 +39,10 @@ def _listed(text: str) -> Iterator[int]:
 
 
 def _by_capacity(ours: set[int]) -> Core:
-    """Cores within a tenth of the fastest count as of its kind, since clocks differ a little."""
+    """Returns the core with the highest capacity among `ours`.
+
+    Cores within a tenth of the fastest count as the same kind, since their clocks differ a little.
+    """
     files = CPUS.glob("cpu[0-9]*/cpu_capacity")
     capacity = {int(file.parent.name[3:]): int(file.read_text()) for file in files}
     fast = {n for n, each in capacity.items() if each >= 0.9 * max(capacity.values())}
@@ -52,12 +55,12 @@ def _by_capacity(ours: set[int]) -> Core:
 
 
 def _is_core(cpus: Path) -> bool:
-    """A cluster's shared cache has a PMU too."""
+    """Says whether the PMU belongs to cores. A cluster's shared cache has a PMU too."""
     return cpus.parent.name.startswith(("armv8", "armv9", "apple_"))
 
 
 def for_timing() -> Core:
-    """The last allowed core of the fastest kind, because the first takes most interrupts."""
+    """Returns the last allowed core of the fastest kind. The first takes the most interrupts."""
     ours = set(allowed())
     for name, kind in MACHINE.core_kinds.items():
         pmu = PMUS / name

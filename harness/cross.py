@@ -11,7 +11,7 @@ from ctexp.harness.errors import InputError, NotInstalled, Unavailable
 from ctexp.harness.machine import MACHINE
 from ctexp.harness.machine.architecture import Architecture
 
-SLOWDOWN = 10  # of qemu-user, on top of the margin in each time limit
+SLOWDOWN = 10  # Time limits are multiplied by this under qemu-user.
 
 
 def is_foreign(machine: Architecture) -> bool:
@@ -19,7 +19,10 @@ def is_foreign(machine: Architecture) -> bool:
 
 
 def root(machine: Architecture) -> Path:
-    """What stands for / to its programs. A foreign one is installed on first use."""
+    """Returns the folder that this architecture's programs see as /.
+
+    For a foreign architecture, the first call downloads it.
+    """
     if not is_foreign(machine):
         return Path("/")
     _qemu(machine)  # Nothing is downloaded that could not run.
@@ -27,7 +30,7 @@ def root(machine: Architecture) -> Path:
 
 
 def on_host(machine: Architecture, path: Path) -> Path:
-    """The file that its programs get when they open a path: the root's, or else the host's."""
+    """Returns the file that its programs get for a path: the root's, or else the host's."""
     inside = root(machine) / path.relative_to("/")
     return inside if inside.exists() else path
 
@@ -40,7 +43,10 @@ def _is_static(program: str) -> bool:
 
 
 def static_qemu(machine: Architecture) -> str | None:
-    """Its path, if it is installed. The name without -static may be that of a dynamic program."""
+    """Returns the path of a statically linked qemu-user, if one is installed.
+
+    A program without -static in its name may be linked either way.
+    """
     if suffixed := shutil.which(f"qemu-{machine.name}-static"):
         return suffixed
     plain = shutil.which(f"qemu-{machine.name}")
@@ -48,12 +54,15 @@ def static_qemu(machine: Architecture) -> str | None:
 
 
 def _qemu_package() -> str:
-    """From Debian 13 and Ubuntu 25.04 on, qemu-user is static. Later ones have no other package."""
+    """Returns the package that has a static qemu-user.
+
+    From Debian 13 and Ubuntu 25.04 on that is qemu-user, and later releases have no other.
+    """
     return "qemu-user-static" if host.release_is(r"1[0-2]|2[0-4]\.[0-9]+") else "qemu-user"
 
 
 def _qemu(machine: Architecture) -> str:
-    """It is static, so that the loader's variables reach only the program that it runs."""
+    """Returns qemu-user, which must be static so that LD_PRELOAD and the like do not affect it."""
     if not machine.emulated_cpus:
         raise Unavailable(f"Code for {machine.title} is examined only on an {machine.title} host.")
     if (qemu := static_qemu(machine)) is None:
@@ -62,7 +71,7 @@ def _qemu(machine: Architecture) -> str:
 
 
 def emulator(machine: Architecture, target: str | None = None) -> list[str]:
-    """What stands before the command of one of its programs. For the host's, nothing does."""
+    """Returns the words to put before a command for this architecture. The host's needs none."""
     if not is_foreign(machine):
         return []
     qemu, cpus = _qemu(machine), machine.emulated_cpus
@@ -70,7 +79,7 @@ def emulator(machine: Architecture, target: str | None = None) -> list[str]:
 
 
 def missing_packages(machine: Architecture) -> list[str]:
-    """Those of the host that a foreign build needs."""
+    """Returns the packages that the host still needs to build and run code for `machine`."""
     gcc = f"gcc-{machine.triplet} libc6-dev-{machine.debian_name}-cross"
     tools = {f"{machine.triplet}-gcc": gcc}
     tools |= {} if sysroot.is_installed(machine) else {"mmdebstrap": "mmdebstrap"}
@@ -79,7 +88,7 @@ def missing_packages(machine: Architecture) -> list[str]:
 
 
 def emulator_version(machine: Architecture) -> dict[str, str]:
-    """For a host's list of tools."""
+    """Returns qemu's entry for `Host.tools`, or nothing if it is not installed."""
     try:
         return {f"qemu-{machine.name}": host.tool_version(_qemu(machine))}
     except Unavailable:
@@ -87,7 +96,7 @@ def emulator_version(machine: Architecture) -> dict[str, str]:
 
 
 def compiler(machine: Architecture, name: str) -> list[str]:
-    """The command that stands for the host's gcc-12, g++, clang and so on."""
+    """Returns the command that compiles for `machine` in place of gcc-12, g++, clang and so on."""
     if not is_foreign(machine):
         return [host.require_tool(name)]
     _qemu(machine)
@@ -103,7 +112,11 @@ def compiler(machine: Architecture, name: str) -> list[str]:
 
 
 def _gcc(machine: Architecture, name: str) -> str:
-    """One that is named by its path has its twin beside it, and the system's is another."""
+    """Returns the cross compiler that corresponds to the host's gcc of that name.
+
+    If the name is a path, the cross compiler must be in the same folder. The system's would be a
+    different compiler from the one that the user chose.
+    """
     plain = re.sub(r"^cc$", "gcc", Path(name).name)
     twin = f"{machine.triplet}-{plain}"
     if "/" not in name:
@@ -115,7 +128,7 @@ def _gcc(machine: Architecture, name: str) -> str:
 
 
 def pkg_config_variables(machine: Architecture) -> dict[str, str]:
-    """They make pkg-config answer for the root, and never for the host."""
+    """Returns variables that make pkg-config find the foreign root's libraries, not the host's."""
     if not is_foreign(machine):
         return {}
     folders = (root(machine) / f"usr/{at}/pkgconfig" for at in (f"lib/{machine.triplet}", "share"))
@@ -123,7 +136,7 @@ def pkg_config_variables(machine: Architecture) -> dict[str, str]:
 
 
 def build_variables(machine: Architecture, cc: str) -> dict[str, str]:
-    """The usual variables by which a project's own build is made to cross-compile."""
+    """Returns the usual variables, such as CC, that make a project's own build cross-compile."""
     if not is_foreign(machine):
         return {}
     variables = {"CC": shlex.join(compiler(machine, cc)), "AR": host.binutil("ar", machine)}
@@ -136,7 +149,10 @@ def build_variables(machine: Architecture, cc: str) -> dict[str, str]:
 
 
 def not_installed(machine: Architecture, what: str, package: str | None) -> NotInstalled:
-    """For a library or a header, which apt would install for the host alone."""
+    """Returns the error for a missing library or header, with the remedy for that architecture.
+
+    apt would install it only for the host, so a foreign one has to be added to the root.
+    """
     if not is_foreign(machine):
         return NotInstalled(what, package)
     remedy = package and f"export {sysroot.MORE_PACKAGES}={package}"

@@ -44,14 +44,16 @@ class Setting:
     budget: float | None
     tolerance: Tolerance | None
     vectors: Vectors
-    used_sizes: Collection[int]  # by any engine; at other sizes there are only vectors
+    used_sizes: Collection[int]  # the sizes that any engine takes; others have only vectors
     proof_only_sizes: Collection[int]  # those of them that no engine but a prover takes
     reference: Callable[[], Build | None]  # what speed is measured against
-    proof: Callable[[Question], Cell | None]  # for all operands; provers run first
-    advance: Callable[[], None]  # the progress bar, by one of `Engine.rounds`
-    tell: Callable[[str], None] = lambda _: None  # the progress bar, how far a long cell is
-    further_sizes: Collection[int] = ()  # those that the screen adds for this build
-    lengths: Collection[int] = ()  # of the exponent, that --exponent-bits gives as numbers
+    # Returns the question's proof for all operands, if there is one. Provers run first.
+    proof: Callable[[Question], Cell | None]
+    advance: Callable[[], None]  # advances the progress bar by one of `Engine.rounds`
+    # Shows in the progress bar how far a long cell has got.
+    tell: Callable[[str], None] = lambda _: None
+    further_sizes: Collection[int] = ()  # the extra sizes at which this build's results are checked
+    lengths: Collection[int] = ()  # the numbers given to --exponent-bits
     full_length: bool = False  # --exponent-bits has `full`
     names_cpus: bool = False  # --target is given, if only as `native`
     names_sizes: bool = False  # --bits is given
@@ -86,31 +88,38 @@ class Engine:
     name: str
     role: Role
 
-    # Running. It has one of the two functions, or none if `ctexp eval` does not offer it.
+    # How it runs. It has one of these two functions, or neither if `ctexp eval` does not offer it.
     examine: Callable[[Question, Build, Setting], Answer] | None = None
-    examine_together: Callable[[Sequence[Asked], Setting], Iterable[Answer]] | None = None  # a size
-    rounds: int = 0  # steps of progress that `examine_together` reports; else each answer is one
+    # Examines all the builds at one size in a single call.
+    examine_together: Callable[[Sequence[Asked], Setting], Iterable[Answer]] | None = None
+    # The progress steps that `examine_together` reports; with 0, one for each answer.
+    rounds: int = 0
     default: bool = True  # whether it runs without --engines
-    secrets: tuple[Secret, ...] = ()  # it has a cell for each; with none, one cell for a size
+    # Each of these gets a cell. Without any, there is one cell for each size.
+    secrets: tuple[Secret, ...] = ()
     sizes: Sizes = field(default_factory=lambda: ByProfile.always(()))
-    sweeps: bool = False  # without --bits it has one more cell, which is for ALL_SIZES
-    leaves_out: Callable[[Question, Planned], bool] = _never  # of the cells at those sizes
+    sweeps: bool = False  # whether it gets an extra cell for ALL_SIZES, unless --bits is given
+    leaves_out: Callable[[Question, Planned], bool] = _never  # says which of those cells to drop
     tools: tuple[Tool, ...] = ()  # without one, its cells are skipped
-    self_test: Callable[[], str] | None = None  # for `doctor`: says what works, or is Unavailable
+    # For `ctexp doctor`. It returns what works, or raises Unavailable.
+    self_test: Callable[[], str] | None = None
     crosses: bool = False  # it can examine a build for another architecture than the host's
-    only_for: Architecture | None = None  # if it examines the code of only one
+    only_for: Architecture | None = None  # set if it can examine only that architecture
 
-    # Storing and judging.
+    # How its cells are stored and judged.
     block: type[Block] = Block
-    finds: frozenset[Kind] = frozenset()
-    regressions: Callable[[Change], Iterable[str]] = _nothing  # beside new findings
+    finds: frozenset[Kind] = frozenset()  # the kinds of finding that it looks for
+    # Says how a cell is worse than the baseline's, apart from new findings.
+    regressions: Callable[[Change], Iterable[str]] = _nothing
 
-    # Showing.
-    differences: Callable[[Change], Iterable[str]] = _nothing  # of its figures, for `ctexp diff`
+    # How its cells are shown.
     limits: str = ""  # what it cannot see
+    # Says how its figures changed, for `ctexp diff`.
+    differences: Callable[[Change], Iterable[str]] = _nothing
     sections: Callable[[Ranking], Iterable[Section]] = _nothing
-    caveats: Callable[[Ranking, Row, Standing], Iterable[Caveat]] = _nothing  # beside a verdict
-    remarks: Callable[[Ranking], Iterable[str]] = _nothing  # for every summary
+    # Returns the notes that belong to a verdict.
+    caveats: Callable[[Ranking, Row, Standing], Iterable[Caveat]] = _nothing
+    remarks: Callable[[Ranking], Iterable[str]] = _nothing  # sentences for every summary
 
     def __post_init__(self) -> None:
         planned = (self.sizes.named(name, brief) for name in NAMES for brief in (False, True))

@@ -1,7 +1,8 @@
-"""What an ELF file says about itself: its architecture, symbols, relocations and code.
+"""Reads an ELF file's architecture, symbols, relocations and code.
 
 Both architectures have the same layout, 64-bit little-endian, so a few structures describe it.
-pyelftools takes 30 times as long as nm over a table of symbols, and longer to load than an audit.
+pyelftools is not used: it reads symbols 30 times slower than nm, and importing it takes longer than
+a small audit.
 """
 
 import contextlib
@@ -25,7 +26,8 @@ _SYMBOL, _RELOCATION = struct.Struct("<IBxHQQ"), struct.Struct("<QIIq")
 _HEADER = struct.Struct("<16xH6xQQQ8xH2xHH")
 _SEGMENT, _SECTION = struct.Struct("<I4xQQ8xQQ8x"), struct.Struct("<IIQQQQI20x")
 _FIXED, _MOVABLE, _LOAD, _INTERPRETER = 2, 3, 1, 3  # kinds of file, and of segment
-_IN_FIRST_SECTION = 0xFFFF  # where an index is, if the header's field is too small for it
+# An index with this value was too large for the header, and is in the first section instead.
+_IN_FIRST_SECTION = 0xFFFF
 _SECTION_TYPES = {"SHT_PROGBITS": 1, "SHT_SYMTAB": 2, "SHT_RELA": 4, "SHT_DYNSYM": 11}
 _SECTION_TYPES |= {"SHT_INIT_ARRAY": 14, "SHT_FINI_ARRAY": 15}
 _WEAK, _WRITABLE, _EXECUTABLE = 2, 1, 4  # a symbol's binding, and a section's flags
@@ -73,7 +75,7 @@ def _string(table: bytes, start: int) -> str:
 
 
 def machine_of(path: Path) -> Architecture | None:
-    """What an ELF file's code is for. None if it is another kind of file, or for another CPU."""
+    """Returns the file's architecture, or None if it is not ELF or is for an unknown CPU."""
     with path.open("rb") as file:
         header = file.read(20)
     number = int.from_bytes(header[18:], "little") if header.startswith(_MAGIC) else None
@@ -145,7 +147,7 @@ class Elf:
 
     @functools.cached_property
     def symbols(self) -> list[Symbol]:
-        """Those that it defines, by address. A stripped file has none."""
+        """The symbols that it defines, sorted by address. A stripped file has none."""
         return sorted(each for each in self._symbols("SHT_SYMTAB") if each.is_defined and each.name)
 
     @functools.cached_property
@@ -159,7 +161,7 @@ class Elf:
 
     @functools.cached_property
     def imports(self) -> set[str]:
-        """Those without which it cannot be loaded."""
+        """The names of the symbols that it needs from other files. Weak ones are left out."""
         return {s.name for s in self.dynamic_symbols if s.name and not (s.is_defined or s.is_weak)}
 
     def relocations(self) -> Iterator[Relocation]:
@@ -167,14 +169,14 @@ class Elf:
             yield from map(Relocation._make, self._entries(_RELOCATION, table))
 
     def slots(self, array_type: str) -> list[int]:
-        """The addresses of the pointers in its SHT_INIT_ARRAY or SHT_FINI_ARRAY."""
+        """Returns the addresses of the pointers in its SHT_INIT_ARRAY or SHT_FINI_ARRAY."""
         arrays = self._of_type(array_type)
         return [each.sh_addr + at for each in arrays for at in range(0, each.sh_size, 8)]
 
     def variables(self) -> list[str]:
-        """The names of an object file's static data that stays writable after loading.
+        """Returns the names of an object file's static data that stays writable after loading.
 
-        A section's name stands for data that has none.
+        Data without a symbol is given the name of its section.
         """
         found = {
             at: [self._names[at]]
@@ -193,7 +195,7 @@ class Elf:
         return name in self._names
 
     def section(self, name: str) -> bytes:
-        """Is empty if there is none, or if it is packed with anything but zlib."""
+        """Returns a section's bytes, or none if it is absent or compressed other than by zlib."""
         if not self.has_section(name):
             return b""
         section = self._sections[self._names.index(name)]
@@ -208,13 +210,13 @@ class Elf:
         return b"".join(map(self._content, executable))
 
     def data(self) -> bytes:
-        """What is loaded beside the code, with the names that the dynamic linker reads."""
+        """Returns the data that is loaded with the code, and the dynamic linker's names."""
         loaded = (it for it in self._of_type("SHT_PROGBITS") if it.sh_addr)
         data = (self._content(it) for it in loaded if not it.sh_flags & _EXECUTABLE)
         return b"".join((*data, self.section(".dynstr")))
 
     def debug_file(self) -> Path | None:
-        """The file in which the system keeps its symbols and lines, if that is installed."""
+        """Returns the system's separate file with its symbols and lines, if that is installed."""
         name = self.section(".note.gnu.build-id")[_NOTE_HEADER_BYTES:].hex()
         file = _DEBUG_FILES / name[:2] / f"{name[2:]}.debug"
         return file if file.is_file() else None
@@ -223,7 +225,10 @@ class Elf:
         return any("debug_line" in name for name in self._names)
 
     def address_at(self, offset: int) -> int:
-        """GNU ld makes the two equal in code. LLD, which Rust links with, does not."""
+        """Returns the virtual address of an offset in the file.
+
+        For code, GNU ld makes the two equal. LLD, which Rust links with, does not.
+        """
         inside = (each for each in self.segments if 0 <= offset - each.p_offset < each.p_filesz)
         return next((offset - each.p_offset + each.p_vaddr for each in inside), offset)
 

@@ -12,12 +12,12 @@ from ctexp.harness.results import Block, BuildInfo, Cell
 from ctexp.harness.terms import Blinding, Secret, Verdict
 
 EXPECTED_FAILURES = (Misbehaved, Unavailable, UnsupportedSize, WrongResult)
-ALL_SIZES = 0  # as a question's `bits`; its cell has none
+ALL_SIZES = 0  # The `bits` of a question about all sizes. In its cell, `bits` is None.
 
 
 @dataclass(frozen=True)
 class Question:
-    """The coordinates of one cell."""
+    """What one cell is to answer."""
 
     target: Target
     engine: str
@@ -28,7 +28,11 @@ class Question:
     exponent_bits: int | None = None  # None leaves the lengths to the engine
 
     def length(self, usual: int | None = None) -> int:
-        """The exponent's length where an engine would take `usual`, by default the modulus's."""
+        """Returns the exponent length to use where an engine would usually take `usual`.
+
+        --exponent-bits overrides it, and otherwise max_exponent_bits limits it. By default `usual`
+        is the size of the modulus.
+        """
         usual = usual or self.bits
         return self.exponent_bits or min(
             usual, self.target.impl.manifest.max_exponent_bits or usual
@@ -61,7 +65,7 @@ def make_cell(
     block: Block | None = None,
     **details: Any,
 ) -> Cell:
-    """`block` has the engine's own keys, and `details` the common ones."""
+    """Returns the question's cell. `block` has the engine's own keys, and `details` common ones."""
     impl = question.target.impl
     again = Options(impls=[impl.argument], seed=question.seed).but(
         cc=question.target.cc if impl.takes_cc else None,
@@ -98,7 +102,7 @@ def make_cell(
 
 
 def failure_cell(question: Question, info: BuildInfo, failure: Exception, **details: Any) -> Cell:
-    """The cell for one of EXPECTED_FAILURES."""
+    """Returns the cell that reports one of EXPECTED_FAILURES."""
     if isinstance(failure, Unavailable | UnsupportedSize):
         cause = "tool" if isinstance(failure, Unavailable) else "size"
         cell = make_cell(question, info, "skipped", str(failure), skip_cause=cause)

@@ -22,15 +22,15 @@ class NotInstalled(Unavailable):
 
 
 class WrongCpu(Unavailable):
-    """No package can mend it."""
+    """The code needs a feature that this CPU or target lacks, so no package can help."""
 
 
 class UnsupportedSize(Exception):
-    """The implementation's `context_size` refused the size."""
+    """The implementation declined the size of the modulus or the length of the exponent."""
 
     def __init__(self, *message: object, exponent_bits: int | str | None = None) -> None:
         super().__init__(*message)
-        self.exponent_bits = exponent_bits  # a value of --exponent-bits that would do
+        self.exponent_bits = exponent_bits  # a value of --exponent-bits that it would take
 
 
 class Misbehaved(Exception):
@@ -40,8 +40,8 @@ class Misbehaved(Exception):
         self, *message: object, signal: int | None = None, status: int | None = None
     ) -> None:
         super().__init__(*message)
-        self.status = status  # with which it exited
-        self.signal = signal  # the one that killed it
+        self.status = status  # its exit status, if it exited
+        self.signal = signal  # the signal, if one killed it
 
 
 class TimedOut(Misbehaved):

@@ -31,15 +31,16 @@ def require_at_most(where: object, count: int, limit: int, what: str) -> None:
 
 
 def require_few_values(where: object, json: str, limit: int) -> None:
-    """Counts before parsing, since a parser needs some 30 times the memory of a text like `{},`.
+    """Raises InputError if a JSON text has more than `limit` values.
 
-    Every value follows one of three characters. Those inside strings count too.
+    It counts before parsing, since a parser needs some 30 times the memory of a text like `{},`. It
+    counts each `,`, `[` and `{` as a value, even inside a string.
     """
     require_at_most(where, sum(map(json.count, ",[{")), limit, "values")
 
 
 def repository() -> Path:
-    """The top of the git checkout in which ctexp was started, or else that folder itself."""
+    """Returns the top of the git checkout around the current folder, or else that folder."""
     here = Path.cwd()
     return next((each for each in (here, *here.parents) if (each / ".git").exists()), here)
 
@@ -50,7 +51,7 @@ def as_argument(path: str | Path) -> str:
 
 
 def write_atomically(path: Path, data: bytes) -> None:
-    """Leaves either the old file or the new one, whatever interrupts it."""
+    """Writes the file so that an interruption leaves either the old content or the new."""
     path.parent.mkdir(parents=True, exist_ok=True)
     partial = path.with_name(f".{os.getpid()}-{threading.get_native_id()}.partial")
     try:

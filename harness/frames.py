@@ -1,7 +1,7 @@
-"""Whose code a frame of a stack is.
+"""Tells whose code a stack frame is: the user's, ctexp's or the toolchain's.
 
-A finding belongs to the innermost frame that its maintainer can change. `memcmp`, an iterator or
-a garbage collector only does what it was asked to.
+A finding is reported at the innermost frame that the user can change. `memcmp`, an iterator or a
+garbage collector only does what its caller asked for.
 """
 
 import functools
@@ -13,7 +13,8 @@ from ctexp.harness import plugins
 from ctexp.harness.files import ROOT, repository
 from ctexp.harness.findings import Finding, Frame, Reached
 
-_ERASING_WRAPPER = "ctexp_erasing_"  # It only stands between the ABI and an algorithm.
+# The prefix of the functions that call an algorithm and then erase.
+_ERASING_WRAPPER = "ctexp_erasing_"
 _TOOLCHAIN_FILE = re.compile(
     r"(?:intrin|arm_neon|arm_acle)\.h$"
     r"|/include/(?:[\w-]+/)?c\+\+/|/usr/include/(?:[\w-]+-linux-\w+/)?bits/"
@@ -27,7 +28,10 @@ _TOOLCHAIN_FUNCTION = re.compile(
 
 
 def is_toolchains(frame: Frame) -> bool:
-    """A user's own `memcpy` has a source file of the user's."""
+    """Says whether the frame is in the language's runtime, standard library or intrinsics.
+
+    A user's own `memcpy` is not, and is told apart by its source file.
+    """
     return _is_toolchains(frame.file, frame.function)
 
 
@@ -49,9 +53,10 @@ def _own_folders() -> tuple[str, ...]:
 
 
 def name_of_source(file: Path) -> str:
-    """As a run stores it: from the top of the user's repository, or of ctexp, if it lies there.
+    """Returns the name under which a run stores a source file.
 
-    A user's file starts with `./` if it could be taken for one of ctexp's.
+    The name is relative to ctexp's folder or to the user's repository, if the file lies in one of
+    them. A user's file gets `./` in front if it could be mistaken for one of ctexp's.
     """
     top = repository()
     if file.is_relative_to(ROOT) and file.relative_to(ROOT).parts[0] in _own_folders():
@@ -63,29 +68,33 @@ def name_of_source(file: Path) -> str:
 
 
 def is_built_in(name: str) -> bool:
-    """Says whether that name of a source is of one that comes with ctexp."""
+    """Says whether a name from `name_of_source` is that of a file which comes with ctexp."""
     return name.partition("/")[0] in _own_folders()
 
 
 def source_named(name: str) -> Path:
-    """The file for which `name_of_source` gave that name."""
+    """Returns the file for which `name_of_source` gave that name."""
     return (ROOT if is_built_in(name) else repository()) / name
 
 
 def describe_frame(frame: Frame) -> str:
-    """Such as `trim at src/bn.c:41`, or only the function if it has no source."""
+    """Returns a text such as `trim at src/bn.c:41`, or only the function if it has no source."""
     return frame.function + (f" at {frame.file}:{frame.line}" if frame.file else "")
 
 
 def is_ctexps(frame: Frame) -> bool:
-    """Its text may change with ctexp, so no manifest or baseline should hold it."""
+    """Says whether the frame is in ctexp's shared arithmetic or its harness.
+
+    That code may change with each release, so no manifest or baseline should quote it.
+    """
     return (frame.file or "").startswith((_library(), "harness/"))
 
 
 def callers(finding: Reached) -> list[Frame]:
-    """Innermost first, without the runtime's and the wrapper that erases.
+    """Returns the frames that led to the finding, innermost first.
 
-    A function that follows itself counts once.
+    The toolchain's frames and the erasing wrapper are left out. Consecutive frames of one function
+    count once.
     """
     own = (finding.function, finding.file, finding.line)
     beyond = iter(finding.stack)
@@ -97,7 +106,7 @@ def callers(finding: Reached) -> list[Frame]:
 
 
 def own_frame(finding: Finding) -> Frame:
-    """The finding itself or, if it lies in ctexp's shared arithmetic, the line that called that."""
+    """Returns the finding itself or, if it lies in ctexp's code, the line that called into that."""
     if not is_ctexps(finding):
         return finding
     return next((each for each in callers(finding) if each.file and not is_ctexps(each)), finding)

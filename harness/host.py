@@ -31,7 +31,10 @@ CPUINFO = Path("/proc/cpuinfo")
 
 @functools.cache
 def _cpuinfo(core: int | None = None) -> dict[str, str]:
-    """Of the first core, unless that one is listed. On Arm they may be of different models."""
+    """Returns the fields of /proc/cpuinfo for that core, or else for the first.
+
+    On Arm, the cores may be of different models.
+    """
     entries = CPUINFO.read_text().split("\n\n")
     own = (each for each in entries if re.match(rf"processor\s*: {core}\n", each))
     fields = (line.partition(":") for line in next(own, entries[0]).splitlines())
@@ -47,7 +50,10 @@ def timing_core() -> int:
 
 
 def cpu_model() -> str:
-    """A slower kind of core counts as another CPU, so that no speed is compared across kinds."""
+    """Returns the model of the core that is used for timing.
+
+    A slower kind of core gets a name of its own, so that speeds are never compared across kinds.
+    """
     core = for_timing()
     model = MACHINE.model_of(_cpuinfo(core.number))
     return f"{model}, {core.kind} core" if core.is_slow else model
@@ -73,7 +79,7 @@ def require_tool(name: str, package: str | None = None) -> str:
 
 
 def binutil(name: str, machine: Architecture) -> str:
-    """The objdump, addr2line or ar for an architecture."""
+    """Returns the path of objdump, addr2line or ar for an architecture."""
     if machine is MACHINE:
         return require_tool(name)
     return require_tool(f"{machine.triplet}-{name}", f"binutils-{machine.triplet}")
@@ -91,16 +97,17 @@ def _version(path: str, _stamp: object) -> str:
 
 @dataclass(frozen=True)
 class Tool:
-    """A program that something needs."""
+    """An outside program that an engine or a build needs."""
 
     name: str
     locate: Callable[[str], str] = require_tool  # returns its path, or raises NotInstalled
     has_version: bool = True  # whether it answers --version
-    # Set if a foreign build takes the one in its root. Raises Unavailable if there is none.
+    # Set if a foreign build uses the tool from its own root. It returns that tool's version, or
+    # raises Unavailable.
     foreign_version: Callable[[Architecture], str] | None = None
 
     def recorded_name(self, foreign: str | None) -> str:
-        """Its key among a host's tools. `foreign` names a foreign build's architecture."""
+        """Returns its key in `Host.tools`. `foreign` names a foreign build's architecture."""
         return f"{self.name}-{foreign}" if foreign and self.foreign_version else self.name
 
     def require(self) -> str:
@@ -108,7 +115,10 @@ class Tool:
 
 
 def _recorded_version(tool: Tool) -> str:
-    """A run may not need it. Ubuntu's perf, for one, fails under a kernel that it is not for."""
+    """Returns the tool's version, and tolerates a tool that fails, since the run may not need it.
+
+    Ubuntu's perf, for example, fails under a kernel that it was not built for.
+    """
     try:
         return tool_version(tool.name) if tool.has_version else tool.name
     except ToolFailed:
@@ -116,7 +126,7 @@ def _recorded_version(tool: Tool) -> str:
 
 
 def describe(tools: Iterable[Tool] | None = None) -> Host:
-    """With the versions of those tools, by default of all that an evaluation may use."""
+    """Describes this host, with the versions of `tools`, by default of all that a run may use."""
     if tools is None:
         tools = [*(tool for engine in plugins.engines() for tool in engine.tools), Tool("perf")]
     return Host(

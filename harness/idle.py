@@ -12,18 +12,18 @@ _SECONDS_BETWEEN_PROBES = 100e-6
 
 
 def spacing(call_seconds: float) -> int:
-    """The calls between two probes, so that probing costs little."""
+    """Returns how many calls to make between two probes, so that probing costs little."""
     return max(1, int(_SECONDS_BETWEEN_PROBES / call_seconds)) if call_seconds else 1
 
 
 def around(probes: ArrayLike, calls: int, spacing: int) -> NDArray[np.float64]:
-    """For each call, the higher of the probes before and after it."""
+    """Returns, for each call, the higher of the probes before and after it."""
     values = np.asarray(probes, dtype=np.float64)
     return np.repeat(np.maximum(values[:-1], values[1:]), spacing)[:calls]
 
 
 def idle_limit(probes: NDArray[np.float64]) -> float:
-    """The highest probe that means an idle core, or 0 if the core was never seen idle.
+    """Returns the highest probe that means an idle core, or 0 if the core was never seen idle.
 
     An idle core's probes form a peak at the low end. Those of a core that was shared throughout
     have a low end too, but grow denser above it.
@@ -35,15 +35,22 @@ def idle_limit(probes: NDArray[np.float64]) -> float:
 
 
 def _end_of_peak(ordered: NDArray[np.float64]) -> float:
-    """A peak that starts with the lowest probes, and has few just above it."""
+    """Returns the upper end of a peak that starts at the lowest probes, or 0 if there is none.
+
+    It is a peak if it holds more probes than the range just above it.
+    """
     limit = _IDLE_WIDTH * float(ordered[_OUTLYING_PROBES])
     peak, beyond = np.searchsorted(ordered, [limit, _IDLE_WIDTH * limit], "right")
     return limit if peak > beyond - peak else 0
 
 
 def _end_of_spike(ordered: NDArray[np.float64]) -> float:
-    """A narrower one, as on Zen 3. A thread that slows the probe's chain leaves strays under it,
-    and one that runs for part of a probe fills the range above it."""
+    """Returns the upper end of a narrow peak anywhere in the lower half, or 0 if there is none.
+
+    Zen 3 gives such a peak, which `_end_of_peak` misses. Another thread that slows the probe's
+    chain of products leaves stray probes below it, and one that runs for only part of a probe fills
+    the range above it.
+    """
     starts = ordered[: len(ordered) // 2 : 1 + len(ordered) // _SPIKE_STARTS]
     lower, start, end, upper = (
         np.searchsorted(ordered, _SPIKE_WIDTH**widths * starts) for widths in (-1, 0, 1, 2)

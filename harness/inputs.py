@@ -8,11 +8,12 @@ from ctexp.harness.numbers import MAX_EXPONENT_BITS, limbs, ones, seeded
 from ctexp.harness.operands import as_modulus, bases, exponents, moduli
 
 _SHORT_LENGTHS = (*range(3, 18), 31, 32, 33, 63, 64, 65)
-# Of Diffie-Hellman and DSA exponents, and the neighbours of two limb boundaries.
+# The usual lengths of Diffie-Hellman and DSA exponents, and those next to two limb boundaries.
 _COMMON_LENGTHS = (127, 128, 129, 160, 224, 255, 256, 257, 384, 512)
 _RANDOM_MODULI = 4
 
-# Limb multiplications to spend on long exponents, for each modulus. Python's pow sets the pace.
+# How many limb multiplications to spend on long exponents, for each modulus. The limit is the speed
+# of Python's pow, which computes the expected results.
 _LONG_WORK = 1 << 22
 _HUGE_WORK = 1 << 25
 
@@ -50,12 +51,15 @@ def shortened(suites: Sequence[Suite], limit: int | None) -> Sequence[Suite]:
 
 
 def other_lengths(bits: int) -> list[int]:
-    """Exponent lengths, beside the modulus's own, at which code may take another path."""
+    """Returns exponent lengths, other than the modulus's, at which code may take another path."""
     return [1, 8, 32, 128, 160, 256, *([bits // 2, bits + 67] if bits <= 1024 else [])]
 
 
 def _long_lengths(bits: int, index: int) -> list[int]:
-    """The lengths of the long exponents for modulus number `index`, fewer as they cost more."""
+    """Returns the lengths of the long exponents for modulus number `index`.
+
+    Larger sizes get fewer, because each costs more.
+    """
     work = limbs(bits) ** 2 * bits
     unusual = [bits + 1, bits - 1, 2 * bits, bits + 64, 64 * limbs(bits), bits // 2 + 1]
     if work > _HUGE_WORK:
@@ -111,7 +115,10 @@ def suites(bits: int, seed: int) -> list[Suite]:
 
 
 def suites_of_length(bits: int, seed: int, length: int) -> list[Suite]:
-    """A random modulus and base, with as many kinds of exponent of that length as are cheap."""
+    """Returns cases with exponents of that length, for one random modulus and base.
+
+    It takes as many kinds of exponent as fit into _LONG_WORK.
+    """
     rng = seeded("check a length", bits, length, seed)
     modulus = as_modulus(rng.getrandbits(bits), bits)
     base, count = rng.randrange(modulus), max(1, _LONG_WORK // (limbs(bits) ** 2 * length))
@@ -123,7 +130,7 @@ def suites_of_length(bits: int, seed: int, length: int) -> list[Suite]:
 
 
 def brief_suites(bits: int, seed: int) -> list[Suite]:
-    """A random modulus, with one full-length exponent, and an all-ones modulus."""
+    """Returns two suites: a random modulus with one full-length exponent, and an all-ones one."""
     rng = seeded("brief check", bits, seed)
     drawn = as_modulus(rng.getrandbits(bits), bits)
     return [_suite(rng, 0, "random", drawn, [bits]), _suite(rng, 1, "all ones", ones(bits), [])]

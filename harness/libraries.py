@@ -1,4 +1,4 @@
-"""The libraries and environment variables that decide, beside a shared object, what code runs."""
+"""Finds the libraries and environment variables that can change what a build does."""
 
 import functools
 import os
@@ -19,7 +19,8 @@ _LOADER_VARIABLES = ("LD_PRELOAD", "LD_AUDIT", "GLIBC_TUNABLES", "MALLOC_")
 _SESSION_VARIABLES = {"HOME", "HOSTNAME", "LANG", "PATH", "PWD", "SHELL", "TERM", "TMPDIR", "USER"}
 _DISTINCTIVE_LENGTH = 8
 _FOUND_OR_NOT = (0, 1)
-# The loader's answers about a file. A driver that tries to load such a file tells the user why not.
+# What the loader says of a file that it cannot load. The driver will report that to the user, so it
+# is no error here.
 _CANNOT_LOAD = re.compile("not a dynamic executable|error while loading shared libraries")
 
 
@@ -28,7 +29,7 @@ def is_runtime(path: Path) -> bool:
 
 
 def versions_in(build: BuildInfo) -> str:
-    """Such as "libcrypto 3.0.19". It leaves out the runtime, so most builds have none."""
+    """Returns a text such as "libcrypto 3.0.19". It omits the runtime, so it is usually empty."""
     own = (each for each in build.libraries or () if not is_runtime(Path(each.path)))
     return ", ".join(f"{each.name} {each.version or 'of unknown version'}" for each in own)
 
@@ -38,7 +39,7 @@ def name_of(path: Path) -> str:
 
 
 def _debian_version(path: Path) -> str | None:
-    """dpkg may know a file of /usr/lib by its path through /lib."""
+    """Returns the version of the file's Debian package. dpkg may list /usr/lib/x as /lib/x."""
     if not shutil.which("dpkg-query") or not path.is_relative_to("/usr/lib"):
         return None
     search = ["dpkg-query", "--search", str(path), str(path).removeprefix("/usr")]
@@ -58,7 +59,7 @@ def _installed_version(path: Path) -> str | None:
 
 
 def _version(path: Path, digest: str) -> str | None:
-    """Its package's, else that of the pkg-config file beside it, else what its name ends in."""
+    """Returns the version from its package, else from its pkg-config file, else from its name."""
 
     def find() -> str:
         found = _debian_version(path) or (shutil.which("pkg-config") and _installed_version(path))
@@ -79,7 +80,7 @@ def describe(paths: Iterable[Path]) -> list[Library]:
 
 
 def loaded_with(shared_object: Path, env: Mapping[str, str]) -> list[Path]:
-    """What the dynamic loader would bring in. It runs none of the code."""
+    """Returns the libraries that the dynamic loader would load with it. No code of theirs runs."""
     machine = machine_of(shared_object) or MACHINE
     emulator = cross.emulator(machine)
     loader = cross.on_host(machine, Path(machine.loader))
@@ -104,7 +105,7 @@ class MappedFile(NamedTuple):
 
 
 def mapped_files(pid: int) -> Iterator[MappedFile]:
-    """What a live process has mapped, without devices and deleted files."""
+    """Yields the files that a live process has mapped, except devices and deleted files."""
     for line in os.fsdecode(Path(f"/proc/{pid}/maps").read_bytes()).splitlines():
         span, permissions, offset, _, _, *name = line.split(maxsplit=5)
         if name and (path := Path(name[0])).is_file():
@@ -113,12 +114,12 @@ def mapped_files(pid: int) -> Iterator[MappedFile]:
 
 
 def mapped_by(pid: int) -> set[Path]:
-    """The shared objects of a live process, with those that it opened by itself."""
+    """Returns the shared objects of a live process, including those that it opened with dlopen."""
     return {each.path for each in mapped_files(pid) if ".so" in each.path.suffixes}
 
 
 def _loaded_bytes(path: Path) -> bytes:
-    """Without the debug information, which may be most of a program."""
+    """Returns the part of a file that is loaded. Debug information may be most of a program."""
     if not (machine_of(path) and (file := elf.read(path)).segments):
         return path.read_bytes()
     return b"".join(file.bytes_at(each.p_offset, each.p_filesz) for each in file.segments)
@@ -126,7 +127,11 @@ def _loaded_bytes(path: Path) -> bytes:
 
 @functools.lru_cache(maxsize=256)
 def _names_in(path: Path, _digest: str, names: tuple[str, ...]) -> set[str]:
-    """Rust and Go end no string with a zero, so there only a long name means something."""
+    """Returns the names of variables that occur in the file, if it can read the environment.
+
+    A short name could occur by chance, so it counts only as the end of a C string. A long name
+    counts anywhere, because Rust and Go do not end their strings with a zero.
+    """
     data = _loaded_bytes(path)
     if b"getenv" not in data and b"environ" not in data:
         return set()
@@ -135,7 +140,10 @@ def _names_in(path: Path, _digest: str, names: tuple[str, ...]) -> set[str]:
 
 
 def read_variables(files: Iterable[Path], values: Mapping[str, str]) -> dict[str, str]:
-    """The set variables that the code may read. A value may be secret, so it is hashed."""
+    """Returns the variables that are set and that the code may read.
+
+    Each value is hashed, since it may be secret.
+    """
     candidates = tuple(sorted(name for name in values.keys() - _SESSION_VARIABLES if len(name) > 2))
     names = {name for name in values if name.startswith(_LOADER_VARIABLES)}
     for file in (file for file in files if not is_runtime(file)):
@@ -144,13 +152,13 @@ def read_variables(files: Iterable[Path], values: Mapping[str, str]) -> dict[str
 
 
 def environment_of(files: Iterable[Path], env: Mapping[str, str]) -> dict[str, str]:
-    """The same for a build, with all of `env`, which its manifest sets."""
+    """Returns `read_variables` for a build, plus all of `env`, which its manifest sets."""
     own = {name: privacy.digest_of(value) for name, value in env.items()}
     return dict(sorted((read_variables(files, {**os.environ, **env}) | own).items()))
 
 
 def with_opened(info: BuildInfo, opened: Iterable[Path], env: Mapping[str, str]) -> BuildInfo:
-    """Adds the libraries that showed only when it ran."""
+    """Returns `info` with the libraries added that the build opened only while it ran."""
     known = {each.path for each in info.libraries or ()}
     more = describe(path for path in opened if str(path) not in known)
     if not more:
@@ -165,7 +173,10 @@ def _shown_version(library: Library) -> str:
 
 
 def differences(old: BuildInfo, new: BuildInfo) -> list[str]:
-    """What changed around the sources, for a reader. What `old` did not record is left out."""
+    """Returns a clause for each change of the compiler, tuning, libraries or environment.
+
+    What `old` did not record is left out.
+    """
     changes = []
     if old.cc_version and new.cc_version and old.cc_version != new.cc_version:
         changes.append(f"the compiler is {new.cc_version}, not {old.cc_version}")

@@ -20,7 +20,8 @@ from ctexp.harness.toolchain import BuildFailed, Compiler
 _SYSTEM = ("/usr/lib", "/lib", "/usr/include")
 _LIBRARY_FOLDERS = ("lib", "lib64")  # of a prefix
 
-# A prefix may have moved since its pkg-config file was written, and pkg-config garbles some paths.
+# pkg-config is given this in place of the real prefix, which is put into its answer afterwards. A
+# prefix may have moved since its pkg-config file was written, and pkg-config garbles some paths.
 _PLACEHOLDER = "/ctexp-prefix"
 _WITH_PLACEHOLDER = f"--define-variable=prefix={_PLACEHOLDER}"
 
@@ -35,11 +36,17 @@ class Wanted:
 
     @property
     def has_archives(self) -> bool:
-        """If one is not beside its shared object, -Bstatic would go on to another version."""
+        """Says whether each library has an archive beside its shared object.
+
+        Without one there, -Bstatic would search on, and might find another version.
+        """
         return all(file.with_suffix(".a").is_file() for file in self.files)
 
     def static_flags(self) -> list[str]:
-        """An archive does not say which other libraries it needs, but its shared object does."""
+        """Returns the flags that link the archives, and the shared libraries that those need.
+
+        An archive does not say which libraries it needs, so its shared object is asked.
+        """
         loaded = (path for file in self.files for path in loaded_with(file, {}))
         needed = [str(path) for path in loaded if not is_runtime(path)]
         archives = ["-Wl,-Bstatic", *self.link_flags, "-Wl,-Bdynamic"]
@@ -47,7 +54,7 @@ class Wanted:
 
     @property
     def run_path(self) -> list[str]:
-        """Without it, the loader would take the system's library of the same name."""
+        """The flags that make the loader take the user's library, and not the system's."""
         own = {file.parent.resolve() for file in self.files if file.suffix == ".so"}
         folders = [folder for folder in self.folders if folder in own and not _is_system(folder)]
         flags = [word for f in folders for word in ("-Xlinker", "-rpath", "-Xlinker", str(f))]
@@ -82,7 +89,7 @@ def _pkg_config(
 
 
 def _flags(name: str, prefix: Path | None, machine: Architecture) -> tuple[list[str], list[str]]:
-    """To compile with one library, and to link it."""
+    """Returns the flags to compile with one library, and those to link it."""
     compiling = _pkg_config(name, "--cflags", prefix, machine) or []
     linking = _pkg_config(name, "--libs", prefix, machine) or [f"-l{name.removeprefix('lib')}"]
     if prefix is None:
@@ -92,7 +99,10 @@ def _flags(name: str, prefix: Path | None, machine: Architecture) -> tuple[list[
 
 
 def _comes_from(prefix: Path, link_flags: Sequence[str], files: Sequence[Path]) -> bool:
-    """The first -l is the library itself. What it needs in turn may be the system's."""
+    """Says whether the linker took the library from `prefix`.
+
+    Only the first -l is checked. The others are its dependencies, which may be the system's.
+    """
     own = next((f"lib{flag[2:]}" for flag in link_flags if flag.startswith("-l")), None)
     return any(file.stem == own and file.parent.resolve().is_relative_to(prefix) for file in files)
 
@@ -133,7 +143,7 @@ def find(manifest: Manifest, compiler: Compiler, folder: Path) -> Wanted:
 
 
 def _foreign_header(headers: Sequence[Path], setup: Setup) -> Path | None:
-    """One that was taken from the user's -I in place of the system's of the same name."""
+    """Returns a header from the user's -I that hides a system header of the same name, if any."""
     folders = setup.header_folders()
     system = [str(folder) for folder in folders if _is_system(folder)]
     for folder in (folder for folder in folders if not _is_system(folder)):
@@ -146,7 +156,7 @@ def _foreign_header(headers: Sequence[Path], setup: Setup) -> Path | None:
 def mismatches(
     wanted: Wanted, headers: Sequence[Path], setup: Setup, loaded: Sequence[Path]
 ) -> Iterator[str]:
-    """Signs that the verdicts are about another copy of a library than the user means."""
+    """Yields a warning for each sign that the build uses the wrong copy of a library."""
     running = {name_of(path): path.resolve() for path in loaded}
     for file in wanted.files:
         real = running.get(file.stem)

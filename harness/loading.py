@@ -15,7 +15,7 @@ from ctexp.harness.results import SCHEMA, Results
 
 MAX_FILE_BYTES = 256 << 20
 MAX_CELLS = 100_000
-MAX_VALUES = 12_000_000  # about as many as a real run of that size has
+MAX_VALUES = 12_000_000  # about as many as a real run with MAX_CELLS has
 
 
 class _Version(BaseModel):
@@ -24,7 +24,7 @@ class _Version(BaseModel):
 
 
 def parse_results(text: str, where: Path) -> Results:
-    """Returns them as they were stored, for `migrate`."""
+    """Returns the results as they were stored. The caller must still `migrate` them."""
     require_few_values(where, text, MAX_VALUES)
     require_at_most(where, text.count('"engine":'), MAX_CELLS, "cells")
     with validating(f"{where} is not a results file"):
@@ -45,7 +45,11 @@ def load_results(path: Path) -> Results:
 
 
 def require_run(results: Results, path: Path) -> Results:
-    """A baseline does not say what was accepted, or where a finding is. A report would mislead."""
+    """Returns the results, or raises InputError if they are only a baseline.
+
+    A baseline does not say what was accepted or where a finding is, so a report of it would
+    mislead.
+    """
     if results.is_for_the_gate_only:
         raise InputError(
             f"{path} is a baseline, which holds only what the gate reads."
@@ -55,7 +59,10 @@ def require_run(results: Results, path: Path) -> Results:
 
 
 def load_to_show(path: Path) -> Results:
-    """Its printed commands then spare it, even if it was moved or an earlier release wrote them."""
+    """Loads a run, and adapts its commands to the folder in which it now lies.
+
+    They then never overwrite it, even if it was moved or an earlier release wrote them.
+    """
     results = load_results(path)
     folder = path if path.is_dir() else path.parent
     again.send_elsewhere(results, folder)

@@ -30,7 +30,7 @@ _COMPILE_KEYS = ("sources", "cflags", "libs", "prefix", "static", "tune")
 _DEEP_KEY = re.compile(r"""(?:\.[ \t]*+(?:[\w-]++|"(?:[^"\\\n]|\\.)*+"|'[^'\n]*+')[ \t]*+){16}""")
 
 
-# What a process can be given.
+# An argument or an environment variable of a process cannot hold a zero byte.
 Word = Annotated[str, Field(pattern=r"^[^\x00]*$")]
 VariableName = Annotated[str, Field(pattern=r"^[^\x00=]+$")]
 
@@ -79,9 +79,11 @@ class Accept(StrictTable):
     input_class: str | None = None
     source: str | None = None  # the text of its line
     via: list[str] = []  # callers, innermost first: each a function, or the text of the call's line
-    shapes: list[str] = []  # of `source` and `via`: hashes that outlast the renaming of variables
-    sites: int | None = Field(None, ge=1)  # how many it is for; by default one, with those two keys
-    loops: int | None = Field(None, ge=0)  # how many may be around its line and its callers' lines
+    shapes: list[str] = []  # hashes of `source` and `via` that survive the renaming of variables
+    # The most sites that it may match. With `source` or `via`, the default is 1.
+    sites: int | None = Field(None, ge=1)
+    # The most loops that may be around its line and its callers' lines together.
+    loops: int | None = Field(None, ge=0)
     in_loop: bool = True  # whether it may run more often as the exponent gets longer
 
 
@@ -130,7 +132,7 @@ class Manifest(StrictTable):
 
     @property
     def compile_keys(self) -> list[str]:
-        """Those that are set and mean something only if ctexp runs the compiler."""
+        """The keys that are set and that have an effect only if ctexp runs the compiler itself."""
         return [key for key in _COMPILE_KEYS if getattr(self, key)]
 
     @model_validator(mode="after")
@@ -155,7 +157,7 @@ class Implementation:
     manifest: Manifest
     argument: str  # what selects it on the command line
     builder: Builder | None = None  # None if ctexp compiles it, or it is prebuilt
-    picks: Picks = field(default_factory=dict)  # of the manifest's `tune`, for this CPU
+    picks: Picks = field(default_factory=dict)  # what `ctexp tune` chose for this CPU
 
     @property
     def prebuilt(self) -> bool:
@@ -174,7 +176,7 @@ class Implementation:
         return self.builder.takes_opt if self.builder else not self.prebuilt
 
     def sources(self) -> list[Path]:
-        """What ctexp compiles, or else the file that says how it is built."""
+        """Returns the files that ctexp compiles, or else the file that says how it is built."""
         if self.path.is_file():
             return [self.path]
         if self.builder:
@@ -209,6 +211,7 @@ def _includes_shared_arithmetic(source: Path) -> bool:
 
 
 def _builder_of(path: Path, manifest: Manifest) -> Builder | None:
+    """Returns the tool that builds it, or None if ctexp does. projects/README.md has the rules."""
     if not path.is_dir():
         if manifest.build:
             raise InputError(

@@ -17,7 +17,10 @@ _PROJECT_FILES = {builder.marker or "impl.toml" for builder in BUILDERS}
 
 
 def _is_baseline(results: Results, file: Path) -> bool:
-    """It had no mark, so it is known by lacking all that only a run has."""
+    """Says whether an earlier release's file is a baseline.
+
+    Those had no `is_baseline`, so they are recognised by lacking all that only a run has.
+    """
     if file.name in ("results.json", "unfinished.jsonl") or results.run.options or results.gate:
         return False
     stacks = (found.stack for cell in results.cells for found in cell.findings)
@@ -25,7 +28,10 @@ def _is_baseline(results: Results, file: Path) -> bool:
 
 
 def _add_lanes(results: Results) -> None:
-    """The first release stored them only with a build's speed, and not with its timing tests."""
+    """Copies each build's number of lanes to its timing tests.
+
+    The first release stored that number only with the build's speed.
+    """
     lanes: defaultdict[Coordinates, int] = defaultdict(lambda: 1)
     for cell in results.cells:
         build, counts = cell.coordinates.build, Speed.of(cell).counts or {}
@@ -36,7 +42,10 @@ def _add_lanes(results: Results) -> None:
 
 
 def migrate(results: Results, file: Path) -> Results:
-    """Earlier releases are known by the plain hash of their host's name."""
+    """Updates the results in place if an earlier release stored them, and returns them.
+
+    Those are recognised by the host's id, which was a hash without a key.
+    """
     if not re.fullmatch("[0-9a-f]{8}", results.host.id):
         return results
     results.run.earlier_release = True

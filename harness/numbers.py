@@ -28,5 +28,5 @@ def unpack(data: bytes, bits: int) -> list[int]:
 
 
 def seeded(*purpose: object) -> random.Random:
-    """A generator that depends on its arguments alone, so that one cell can be repeated."""
+    """Returns a generator that depends only on the arguments, so that a cell can be repeated."""
     return random.Random(repr(purpose))

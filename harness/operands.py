@@ -20,7 +20,7 @@ _power = functools.lru_cache(maxsize=1024)(pow)
 
 
 class Operand(NamedTuple):
-    """One of the three, at a length."""
+    """The exponent, the base or the modulus, with its length."""
 
     name: Secret
     bits: int
@@ -35,22 +35,22 @@ class Operand(NamedTuple):
         return ones(len(self.secret_bits)) << self.secret_bits.start
 
     def valid(self, pattern: int) -> int:
-        """The value whose secret bits are those of the pattern."""
+        """Returns the valid value whose secret bits are those of the pattern."""
         return pattern & self.secret_mask | ones(self.bits) ^ self.secret_mask
 
     def typical(self, pattern: int) -> int:
-        """The same, but an exponent has its full length, and a base is below every modulus."""
+        """Like `valid`, but an exponent gets its full length, and a base is below every modulus."""
         top = 1 << (self.bits - 1)
         return pattern % top if self.name == "base" else self.valid(pattern | top)
 
     def extremes(self, modulus: int) -> dict[str, int]:
-        """The least and the greatest values."""
+        """Returns the least and the greatest values, by name."""
         if self.name == "base":
             return {"0": 0, "1": 1, "m-1": modulus - 1}
         return {"sparse": self.valid(0), "all ones": ones(self.bits)}
 
     def edge_values(self, rng: random.Random, modulus: int) -> dict[str, int]:
-        """The kinds of value that have broken real libraries, and one named "random"."""
+        """Returns the kinds of value that have broken real libraries, and one named "random"."""
         if self.name == "base":
             return bases(rng, modulus)
         return (moduli if self.name == "modulus" else exponents)(rng, self.bits)
@@ -58,7 +58,7 @@ class Operand(NamedTuple):
 
 @dataclass(frozen=True)
 class Operands:
-    """One call: a number for each lane."""
+    """The operands of one call. Each has a number for each lane."""
 
     bits: int
     exponent_bits: int
@@ -80,11 +80,11 @@ class Operands:
         return self.having(name, [value ^ 1 << bit for value in self.values(name)])
 
     def in_hex(self) -> dict[str, list[str]]:
-        """The form that a finding's witness stores."""
+        """Returns them in the form that a finding's witness stores."""
         return {name: list(map(hex, self.values(name))) for name in SECRETS}
 
     def encode(self) -> bytes:
-        """The form that `operands_read` in harness/native/driver.c takes."""
+        """Returns them in the form that `operands_read` in harness/native/driver.c takes."""
         return (
             pack([self.exponent_bits], 64)
             + pack([*self.modulus, *self.base], self.bits)
@@ -101,7 +101,10 @@ def as_modulus(pattern: int, bits: int) -> int:
 
 
 def _rsa_like_modulus(rng: random.Random, bits: int) -> int:
-    """Has no small factor, which would send some algorithms down a path that RSA never takes."""
+    """Returns a modulus without small factors.
+
+    A small factor would send some algorithms down a path that RSA never takes.
+    """
     small_factors = math.factorial(min(_SMALL_FACTOR_LIMIT, 1 << bits // 2))
     while math.gcd(modulus := as_modulus(rng.getrandbits(bits), bits), small_factors) != 1:
         pass
@@ -109,7 +112,7 @@ def _rsa_like_modulus(rng: random.Random, bits: int) -> int:
 
 
 def random_operands(rng: random.Random, bits: int, lanes: int, exponent_bits: int) -> Operands:
-    """Each is typical, in the sense of `Operand.typical`."""
+    """Returns random operands, each of which is typical in the sense of `Operand.typical`."""
     exponent = Operand("exponent", exponent_bits)
 
     def lane() -> tuple[int, int, int]:
@@ -129,7 +132,7 @@ def _from_limbs(rng: random.Random, bits: int, choices: Sequence[int | None]) ->
 
 
 def patterns(rng: random.Random, bits: int) -> dict[str, int]:
-    """Numbers below 2^bits that make carries run far, or vanish."""
+    """Returns numbers below 2^bits, by name, that cause long chains of carries or none at all."""
     return {
         "random": rng.getrandbits(bits),
         "all ones": ones(bits),

@@ -24,9 +24,10 @@ _WITH_COMMAS = ("cc", "opt", "target", "bits", "engines", "exponent_bits", "secr
 
 
 class Choices(Record):
-    """The options of `ctexp eval` that decide its cells, but for the seed and the shard.
+    """The options of `ctexp eval` that decide its cells, except for the seed and the shard.
 
-    Null is an option's default. In a stored run a path is absolute, and a built-in is a name.
+    Null stands for an option's default. In a stored run, paths are absolute and a built-in is given
+    by its name.
     """
 
     impls: list[str] = []
@@ -46,7 +47,9 @@ class Choices(Record):
     reference: str | None = None
     baseline: str | None = None
     slowdown: float = Field(10, description="In per cent")
-    tuning: dict[str, Picks] | None = Field(None, description="Of each tuned implementation")
+    tuning: dict[str, Picks] | None = Field(
+        None, description="The choices of `ctexp tune`, for each tuned implementation"
+    )
 
 
 class Options(Choices):
@@ -55,7 +58,7 @@ class Options(Choices):
     seed: int | None = None
     shard: str = "1/1"
     resume: bool = False
-    use_tuning: str = "on"  # --tuning. The picks that it leads to are `tuning`.
+    use_tuning: str = "on"  # the value of --tuning; the field `tuning` has the resulting choices
     out: str | None = None
 
     @classmethod
@@ -101,15 +104,15 @@ class Options(Choices):
 
     @property
     def lengths(self) -> list[int]:
-        """Those that --exponent-bits gives as numbers."""
+        """The lengths that --exponent-bits gives as numbers, without `full`."""
         return sorted(each for each in self.exponent_bits or () if each != "full")
 
     def but(self, **changes: object) -> Self:
-        """A copy with other values, which are not checked."""
+        """Returns a copy with other values, which are not checked."""
         return self.model_copy(update=changes)
 
     def command(self, subcommand: str = "eval") -> str:
-        """The command line that gives these options. It leaves out the defaults."""
+        """Returns the command line that gives these options, without those at their defaults."""
         words = ["ctexp", subcommand, *map(as_argument, self.impls)]
         for flag, key in _FLAGS.items():
             value = getattr(self, key)
@@ -151,7 +154,7 @@ _FLAGS = {_flag(key): key for key in Options.model_fields if key not in ("impls"
 
 
 def listed(given: object) -> list[object]:
-    """One value stands for a list of one."""
+    """Returns the items as a list. A single value, or a string, becomes a list of one."""
     return list(given) if isinstance(given, Iterable) and not isinstance(given, str) else [given]
 
 

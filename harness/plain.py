@@ -41,7 +41,7 @@ def to_plain(record: object) -> object:
 
 @functools.cache
 def _written_names(model: type[Record]) -> tuple[dict[str, str], set[str]]:
-    """Each field's key in the file, and the fields that are written even if they are null."""
+    """Returns each field's key in the file, and the fields that are written even if null."""
     fields = model.model_fields
     required = {name for name, field in fields.items() if field.is_required()}
     return {name: field.alias or name for name, field in fields.items()}, required | _ALWAYS_WRITTEN

@@ -22,7 +22,7 @@ def use_library(folder: Path) -> None:
 
 
 def library() -> Path:
-    """The folder of the arithmetic that any source may include, as "FOLDER/header.h"."""
+    """Returns the folder of the shared arithmetic, which sources include as "FOLDER/header.h"."""
     return _library
 
 
@@ -45,9 +45,12 @@ def _named_after(name: str, modules: tuple[str, ...]) -> tuple[str, ...]:
 
 
 def engine(name: str) -> "Engine":
-    """Stored results may name an engine of a later release, which may have found anything.
+    """Returns the engine of that name.
 
-    It looks first in the folder of that name, since to import all engines is slow.
+    Stored results may name an engine of a later release. For that it returns a stand-in, which may
+    find any kind of leak and gives no evidence on any claim.
+
+    Importing all engines is slow, so it first tries the modules whose path has that name.
     """
     modules = tuple(ENGINE_MODULES)
     if known := _declared(_named_after(name, modules)).get(name) or _declared(modules).get(name):

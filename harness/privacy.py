@@ -1,7 +1,7 @@
-"""Hashes that show whether a private value has changed, and let nobody guess it.
+"""Hashes that show whether a private value has changed, but do not help to guess it.
 
-A plain hash of a PIN or of a machine's name is undone by trying. These have a key, which stays in
-the cache, so two of them can be compared only if they come from the same cache.
+A plain hash of a PIN or of a machine's name can be reversed by brute force. These hashes have a
+key, which stays in the cache, so two can be compared only if they come from the same cache.
 """
 
 import hashlib
@@ -22,7 +22,11 @@ def _key() -> bytes:
 
 
 def keyed(digest: str) -> str:
-    """Returns `KEY:HASH`, in which KEY names the key. Earlier releases stored the plain digest."""
+    """Turns a plain digest, as earlier releases stored it, into `KEY:HASH`.
+
+    KEY identifies the key without revealing it. A digest that has this form already is returned as
+    it is.
+    """
     if ":" in digest:
         return digest
     key = _key()

@@ -35,16 +35,17 @@ MAX_OUTPUT_BYTES = 512 << 20
 MAX_MESSAGE_BYTES = 512 << 10
 POLL_SECONDS = 0.1
 
-_KEPT_BYTES = MAX_MESSAGE_BYTES // 2  # at each end
+_KEPT_BYTES = MAX_MESSAGE_BYTES // 2  # of the messages, at the start and again at the end
 _FIRST_LINES, _LAST_LINES = 30, 20
 _TIDYING_SECONDS = 0.3  # after SIGTERM, on which Make and compilers delete half-written files
 _MIN_FREE_BYTES = 64 << 10
-# The C library's words, but not in a line of source that a compiler quotes.
+# The C library's messages for a full disk, except in a line of source that a compiler quotes.
 _NO_SPACE = re.compile(
     r"^(?! *\d+ \|).*(no space left on device|disk quota exceeded|file size limit exceeded).*",
     re.IGNORECASE | re.MULTILINE,
 )
-# Each line that it reads lists the groups that are running. Its input ends when ctexp does.
+# A shell script that outlives ctexp. Each line of its input lists the process groups that are
+# running. When ctexp ends, so does the input, and the script kills the groups of the last line.
 _GUARD = f"""
 while read -r line; do groups=$line; done
 [ "$groups" ] || exit
@@ -73,7 +74,7 @@ def _tell_guard() -> None:
 
 
 def _groups_in(session: int) -> set[int]:
-    """Ninja and `timeout` give their children process groups of their own."""
+    """Returns the process groups of a session. Ninja and `timeout` make new ones for children."""
     groups = {session}
     for pid in map(int, filter(str.isdigit, os.listdir("/proc"))):  # noqa: PTH208
         with contextlib.suppress(OSError):
@@ -83,7 +84,7 @@ def _groups_in(session: int) -> set[int]:
 
 
 class Process(abc.ABC):
-    """The leader of a session. Whoever makes one must call `end`."""
+    """A process that leads a session. Whoever makes one must call `end`."""
 
     def __init__(self, pid: int) -> None:
         self.pid = pid
@@ -115,7 +116,7 @@ class Process(abc.ABC):
         self._wait(None)
 
     def _signal(self, number: int) -> bool:
-        """Says whether any process of its session was there to get it."""
+        """Sends a signal to its whole session, and says whether any process was there to get it."""
         reached = False
         for group in _groups_in(self.pid):
             with contextlib.suppress(ProcessLookupError, PermissionError):
@@ -192,7 +193,10 @@ class Finished:
 
     @property
     def complaint(self) -> str:
-        """A compiler's first error matters most, and a build tool's last lines."""
+        """The first and the last lines of its messages.
+
+        A compiler's first error matters most, but a build tool says what failed at the end.
+        """
         said = os.fsencode(self.messages) or self.output[-_KEPT_BYTES:]
         lines = said.decode(errors="replace").strip("\n").splitlines()
         if len(lines) > _FIRST_LINES + _LAST_LINES:
@@ -206,7 +210,7 @@ class Finished:
 
 
 def require_space(*folders: Path | str) -> None:
-    """Raises DiskFull if one is full. A program may not tell that it could not write there."""
+    """Raises DiskFull if a folder's disk is full. A program may not report a failed write."""
     for folder in folders:
         if os.access(folder, os.W_OK):
             disk = shutil.disk_usage(folder)
@@ -223,7 +227,10 @@ def _file_with(data: bytes) -> Iterator[IO[bytes]]:
 
 
 def run_in_terminal(command: Command) -> int:
-    """Runs a program that talks to the user. It stays in our session, and Ctrl-C is its own."""
+    """Runs an interactive program, and returns its status.
+
+    It stays in our session, and we ignore Ctrl-C so that the program can handle it.
+    """
     before = signal.signal(signal.SIGINT, lambda *_: None)
     try:
         return subprocess.run(command, check=False).returncode
@@ -237,9 +244,10 @@ def _pipe(stack: contextlib.ExitStack) -> tuple[IO[bytes], IO[bytes]]:
 
 
 def _read(program: Program, pipes: list[IO[bytes]]) -> Iterator[tuple[IO[bytes] | None, bytes]]:
-    """Yields what arrives and on which pipe, or nothing after a silence.
+    """Yields each piece of output with its pipe, or `(None, b"")` after a silence.
 
-    It ends once the program has ended and the pipes are silent, since a daemon may keep them open.
+    It stops once the program has ended and the pipes are silent. It does not wait for them to
+    close, since a daemon may keep them open.
     """
     with selectors.PollSelector() as waiting:
         for pipe in pipes:
@@ -272,9 +280,9 @@ def run(
 ) -> Finished:
     """Runs a tool to its end. Raises ToolFailed unless its exit status is one of `answers`.
 
-    `given` is its standard input. Its standard output is kept whole, unless that goes to the
-    file `output` or is `merged` into its messages. A failure for lack of space is never an answer,
-    and raises DiskFull.
+    `given` is its standard input. Its standard output is kept whole, unless that goes to the file
+    `output` or is `merged` into its messages. If the tool failed for lack of disk space, this
+    raises DiskFull whatever `answers` says.
     """
     name, kept, messages = Path(command[0]).name, bytearray(), Messages()
     with contextlib.ExitStack() as stack:

@@ -16,7 +16,7 @@ class Profiled(Protocol):
 
     @property
     def overview(self) -> bool:
-        """With neither implementations nor engines named, everything runs within a time limit."""
+        """True if the user named neither implementations nor engines, so engines do less work."""
 
 
 @dataclass(frozen=True)

@@ -31,12 +31,12 @@ def _fail_fast(schema: object) -> None:
 
 
 class Parsed(BaseModel):
-    """Stops at the first bad item of each list or table.
+    """A model whose validation stops at the first bad item of each list or table.
 
     Pydantic would describe every one, which takes gigabytes for a malformed file of a megabyte.
     """
 
-    model_config = ConfigDict(defer_build=True)  # A command uses few of the models.
+    model_config = ConfigDict(defer_build=True)  # Most commands use only a few of the models.
 
     @classmethod
     def __get_pydantic_core_schema__(cls, source: Any, handler: GetCoreSchemaHandler) -> Any:
@@ -45,6 +45,6 @@ class Parsed(BaseModel):
 
 
 class Record(Parsed):
-    """Keeps keys that it does not know, so that a later release's additions survive a rewrite."""
+    """A stored model. It keeps unknown keys, so that a later release's keys survive a rewrite."""
 
     model_config = ConfigDict(extra="allow", populate_by_name=True, serialize_by_alias=True)

@@ -1,4 +1,7 @@
-"""The stored form of an evaluation, `results.json`. Every report is rendered from it alone."""
+"""The stored form of a run, `results.json`. Every report is made from it alone.
+
+The docstrings of the models and the descriptions of their fields also appear in the JSON Schema.
+"""
 
 from collections.abc import Mapping, Sequence
 from typing import TYPE_CHECKING, Any, Literal, Self, cast
@@ -21,7 +24,7 @@ from ctexp.harness.terms import Blinding, Claim, Kind, SkipCause, Verdict
 from ctexp.harness.tuning import Picks
 
 SCHEMA = 1
-MAX_FINDINGS = 50  # that a cell lists, beside the first of each function and kind
+MAX_FINDINGS = 50  # A cell lists this many findings, and also the first of each function and kind.
 
 
 class Host(Record):
@@ -32,8 +35,12 @@ class Host(Record):
     system: str = ""
     tools: dict[str, str] = {}
     architecture: str | None = Field(None, description="Such as aarch64; null for x86_64")
-    timer: str | None = Field(None, description="What a tick is; null for the TSC's")
-    timer_step: float | None = Field(None, description="In ticks, if it is a coarse one")
+    timer: str | None = Field(
+        None, description="The unit of a tick; null for a tick of x86-64's time-stamp counter"
+    )
+    timer_step: float | None = Field(
+        None, description="How many ticks the timer advances at once, if it is coarse"
+    )
 
 
 class Library(Record):
@@ -41,7 +48,7 @@ class Library(Record):
 
     name: str
     version: str | None = None
-    path: str = Field("", description="Empty in a baseline, as the hash is")
+    path: str = Field("", description="In a baseline, this and `sha256` are empty")
     sha256: str = ""
 
     @property
@@ -50,31 +57,46 @@ class Library(Record):
 
 
 class BuildInfo(Record):
-    """`cc` is "prebuilt" for a given shared object, and `sha256` is null if nothing was built."""
+    """The binary that a cell is about, and how it was made.
+
+    `cc` is "prebuilt" for a shared object that the user gave. `sha256` is null if nothing was
+    built.
+    """
 
     cc: str
     flags: list[str]
     sha256: str | None
     code_sha256: str | None = Field(
-        None, description="Of its instructions alone; null if prebuilt, or by Cargo or Go"
+        None,
+        description="A hash of its instructions alone; null if it is prebuilt, or built by"
+        " Cargo or Go",
     )
-    read_sha256: str | None = Field(None, description="In a shard: of the sources that it read")
+    read_sha256: str | None = Field(
+        None, description="Only in a shard: a hash of the sources that the build read"
+    )
     portable_sha256: str | None = Field(
-        None, description="In a shard: of what no folder changes in its and its libraries' code"
+        None,
+        description="Only in a shard: a hash of its code and its libraries' code, without what"
+        " depends on the folder in which they were built",
     )
     opt: str | None = None
     cc_version: str | None = None
     target: str | None = Field(None, description="The CPU of --target; null if it is the host's")
     architecture: str | None = Field(None, description="Such as aarch64; null for x86_64")
     kernel: str | None = Field(
-        None, description="Such as adx+fma, or portable; null without the shared arithmetic"
+        None,
+        description="Such as adx+fma or portable; null if it does not use the shared arithmetic",
     )
     tuning: Picks | None = Field(None, description="What `ctexp tune` picked, by size and choice")
     libraries: list[Library] | None = None
     environment: dict[str, str] | None = Field(
-        None, description="A keyed hash of each variable that is set and that it may read"
+        None,
+        description="A keyed hash of the value of each environment variable that is set and"
+        " that the code may read",
     )
-    warnings: list[str] | None = Field(None, description="That a library may not be the one meant")
+    warnings: list[str] | None = Field(
+        None, description="For example, that a library may not be the one that the user meant"
+    )
 
     @property
     def kernels(self) -> list[str]:
@@ -92,34 +114,45 @@ class NextStep(Record):
 
 
 class Cell(Record):
-    """One engine's answer for one build, size and secret. The keys of its Block follow."""
+    """One engine's answer for one build, size and secret. Each engine adds keys of its own."""
 
     impl: str
-    bits: int | None = Field(description="Null if the subject has no size")
+    bits: int | None = Field(
+        description="The size of the modulus; null in the cell that stands for all other sizes,"
+        " and where there is no size, as in an audit"
+    )
     engine: str
     secret: str | None
     build: BuildInfo | None
     verdict: Verdict
     breaks_claim: bool = False
-    reason: str | None = Field(None, description="Why; for a pass, what was looked for")
+    reason: str | None = Field(
+        None, description="Why it has that verdict; for a pass, what was looked for"
+    )
     findings: list[Finding] = []
     sites: Sites | None = Field(
         None, description="A fingerprint of every site, listed or not, by function and kind"
     )
     sites_in_loop: dict[str, int] | None = Field(
-        None, description="By fingerprint, how many sites are `in_loop`, where that is known"
+        None,
+        description="For each fingerprint, how many of its sites are `in_loop`, where that is"
+        " known",
     )
     outlines: dict[str, list[Step]] | None = Field(
-        None, description="By fingerprint, the code of each site that has any, innermost step first"
+        None,
+        description="For each fingerprint, the source code of its line and of the calls that"
+        " lead there, innermost first",
     )
     claim: Claim | None = None
     erasure: Erasure | None = Field(None, description="Null if it was not examined")
     skip_cause: SkipCause | None = None
     evidence: Literal["another binary", "emulator"] | None = Field(
-        None, description="Set if it does not come from running the timed build on this CPU"
+        None, description="Set if the answer does not come from running the timed build on this CPU"
     )
     other_cpu: bool | None = Field(
-        None, description="True if the code chooses its path by the CPU, and was shown another one"
+        None,
+        description="True if the code chooses its path by the CPU's features, and the engine"
+        " showed it another CPU",
     )
     first_release: bool | None = Field(
         None,
@@ -127,17 +160,21 @@ class Cell(Record):
         " `other_cpu`, `short`, `shared_core` and the build's `libraries`",
     )
     screened: bool | None = Field(
-        None, description="True if the build passed a check at this size that is no cell of the run"
+        None,
+        description="True if the build passed `check` at this size, but the run has no cell for"
+        " that check",
     )
     notes: list[str] = []
     again: str | None = Field(None, description="A command that repeats this cell")
     next_step: NextStep | None = None
     unlisted: int | None = Field(None, description="How many findings were left out")
     partial: bool | None = Field(
-        None, description="True if it found leaks, and may have missed some"
+        None, description="True if the engine found leaks, and may have missed others"
     )
     suspect: bool | None = Field(
-        None, description="True if it knows of a possible leak that it could not confirm or clear"
+        None,
+        description="True if the engine met a possible leak that it could neither confirm nor"
+        " clear",
     )
 
     regressions: list[str] | None = Field(None, description="How it is worse than the baseline")
@@ -147,7 +184,8 @@ class Cell(Record):
     kernel: str | None = Field(None, description="Set if a kernel was timed in place of modexp")
     exponent_bits: int | None = Field(
         None,
-        description="The one length of --exponent-bits that it is about; else the engine's own",
+        description="The length from --exponent-bits that it is about; null if the engine chose"
+        " the lengths",
     )
 
     @model_validator(mode="after")
@@ -165,12 +203,12 @@ class Cell(Record):
 
     @model_serializer(mode="wrap")
     def _with_every_key(self, dump: SerializerFunctionWrapHandler, info: SerializationInfo) -> Any:
-        """A whole dump has every engine's keys, as every cell has the attributes."""
+        """Adds the keys of all engines to an unfiltered dump, so that it matches the attributes."""
         whole = not (info.include or info.exclude or info.exclude_none or info.exclude_unset)
         keys = (key for engine in plugins.engines() for key in engine.block.model_fields)
         return dump(self) | {key: None for key in keys if whole and getattr(self, key) is None}
 
-    if not TYPE_CHECKING:  # Checked code goes through `Block.of`, which knows the types.
+    if not TYPE_CHECKING:  # Type-checked code uses `Block.of`, which knows the types.
 
         def __getattr__(self, name):
             """Any engine's key is an attribute of every cell, and None where it is absent."""
@@ -199,7 +237,7 @@ class Cell(Record):
         return plugins.engine(self.engine).block.of(self)
 
     def put(self, block: "Block") -> None:
-        """Sets the keys that the block was given."""
+        """Copies into the cell the keys that were set on the block. A None removes its key."""
         for key in (key for key in type(block).model_fields if key in block.model_fields_set):
             if (value := getattr(block, key)) is not None:
                 setattr(self, key, value)
@@ -220,7 +258,7 @@ class Cell(Record):
 
     @property
     def built_for(self) -> str | None:
-        """Its target, which tells the native builds of two architectures apart as well."""
+        """The build's target, or a name such as "native aarch64". It is None for native x86-64."""
         return self.target or (self.architecture and f"native {self.architecture}")
 
     @property
@@ -241,35 +279,35 @@ class Cell(Record):
 
 
 class Block(Record):
-    """The keys that an engine adds to its cells, where they stand beside the common ones.
+    """The keys that an engine adds to its cells. They are stored beside the common keys.
 
     All are optional, since a skipped or failed cell has none.
     """
 
     @classmethod
     def of(cls, cell: Cell) -> Self:
-        """A copy of the cell's keys, which is empty if its engine has no such block."""
+        """Returns a copy of the cell's keys. It is empty if the cell's engine has another block."""
         stored = cell.model_extra if issubclass(plugins.engine(cell.engine).block, cls) else None
         own = {key: value for key, value in (stored or {}).items() if key in cls.model_fields}
         return cast(Self, cls.model_construct(None, **own))
 
     def slimmed(self) -> Self:
-        """What a baseline keeps: what its engine's `regressions` reads, and no more."""
+        """Returns what a baseline keeps: only the keys that the engine's `regressions` reads."""
         return self
 
     def variant(self) -> Sequence[str]:
-        """For a subject without a size: what tells its questions apart."""
+        """Returns what tells apart cells without a size, such as an audited program's arguments."""
         return ()
 
     def sample_files(self) -> list[str]:
         return []
 
     def aside(self) -> str:
-        """A sentence to follow the cell's reason in a table."""
+        """Returns a sentence to follow the cell's reason in a table."""
         return ""
 
     def qualifier(self) -> str:
-        """A few words that must stand beside the verdict, wherever that is shown."""
+        """Returns a few words that must stand beside the verdict, wherever that is shown."""
         return ""
 
     def is_proof(self) -> bool:
@@ -277,7 +315,7 @@ class Block(Record):
         return False
 
     def fixed_operands(self) -> Sequence[str]:
-        """The operands that had one value in its proof."""
+        """Returns the operands that the proof fixed to one value."""
         return ()
 
     def covers(self, finding: Finding) -> bool:
@@ -285,23 +323,23 @@ class Block(Record):
         return False
 
     def left_out(self) -> Mapping[str, Ranges]:
-        """What its search did not finish, such as "sizes", each with its ranges if it has any."""
+        """Returns what the proof leaves out, such as "sizes", with the ranges if there are any."""
         return {}
 
     def doubted_place(self) -> Frame | None:
-        """Where a suspect cell may leak, if it knows."""
+        """Returns the place of a `suspect` cell's possible leak, if that is known."""
         return None
 
     def has_only_short_inputs(self) -> bool:
-        """Says whether it left out inputs as long as those that are timed."""
+        """Says whether all the inputs that it examined are shorter than those that are timed."""
         return False
 
     def has_claims(self) -> bool:
-        """For a model: says whether the manifest claims anything about it."""
+        """Says whether the manifest claims anything in this engine's model. See `Role.MODEL`."""
         return True
 
     def is_about_one_path(self) -> bool:
-        """Says whether the code chooses its path by the CPU, and this is about the target's."""
+        """Says whether the code may take another path on another CPU, which this does not cover."""
         return False
 
 
@@ -312,14 +350,20 @@ def is_block_key(key: str) -> bool:
 class ImplInfo(Record):
     summary: str = ""
     source: str | None = None
-    sources_sha256: str | None = Field(None, description="Unlike a build's, the same on any host")
+    sources_sha256: str | None = Field(
+        None, description="A hash of its sources. Unlike a build's, it is the same on any host"
+    )
     files: dict[str, list[str]] | None = Field(
-        None, description="The SHA-256 of each source that its builds read, by its path's ending"
+        None,
+        description="The SHA-256 of each source that its builds read, under the last parts of"
+        " its path",
     )
     claims: dict[str, Claim] = {}
     erases: list[str] | None = Field(None, description="The secrets that it claims to erase")
     max_exponent_bits: int | None = None
-    model_claims: list[Kind] | None = Field(None, description="The kinds that [ops] rules out")
+    model_claims: list[Kind] | None = Field(
+        None, description="The kinds of finding that the manifest's [ops] table forbids"
+    )
 
     def takes_less_than(self, earlier: "ImplInfo") -> bool:
         """Says whether it declines exponents on which `earlier` was examined."""
@@ -330,17 +374,23 @@ class ImplInfo(Record):
 class VectorFile(Record):
     file: str
     vectors: int
-    outside_abi: dict[str, str] = Field(description="The reason, by the vector's name")
-    skipped: dict[str, int] = Field({}, description="Entries that are no vectors, by the reason")
+    outside_abi: dict[str, str] = Field(
+        description="The vectors that the ABI cannot take: for each name, the reason"
+    )
+    skipped: dict[str, int] = Field(
+        {}, description="How many entries were not usable vectors, for each reason"
+    )
 
 
 class Inputs(Record):
     """The user's files that a run read. Those of the system and of ctexp are left out."""
 
     files: dict[str, str] = Field({}, description="The SHA-256 of each, by its absolute path")
-    gaps: list[str] = Field([], description="Why there may be more")
+    gaps: list[str] = Field([], description="The reasons why the run may have read more files")
     may_be_private: bool | None = Field(
-        None, description="True if they are all files of a project, as an earlier release had it"
+        None,
+        description="True if an earlier release listed all files of a project, even those that"
+        " the build did not read",
     )
 
 
@@ -351,11 +401,19 @@ class Run(Record):
     profile: str = ""
     seed: int = 0
     command: str = ""
-    folder: str | None = Field(None, description="Where it is stored, as its commands name that")
-    named_engines: list[str] = Field([], description="Those of --engines, if it was given")
-    named_impls: bool | None = Field(None, description="True unless it took the default built-ins")
+    folder: str | None = Field(
+        None, description="The folder in which the run is stored, as its commands spell it"
+    )
+    named_engines: list[str] = Field(
+        [], description="The engines that --engines named, if it was given"
+    )
+    named_impls: bool | None = Field(
+        None, description="True if the user named the implementations to run"
+    )
     plan: str | None = Field(None, description="A hash of the work, the same in all its shards")
-    shards: list[int] | None = Field(None, description="Those that are here, counted from 1")
+    shards: list[int] | None = Field(
+        None, description="The shards that this file holds, counted from 1"
+    )
     shard_count: int | None = Field(None, ge=1, le=MAX_SHARDS)
     options: Choices | None = Field(None, description="Absent if different runs were merged")
     inputs: Inputs | None = None
@@ -367,7 +425,7 @@ class Run(Record):
 
 class Gate(Record):
     baseline: str
-    compared: int = Field(description="Cells that the baseline has too")
+    compared: int = Field(description="How many cells of this run are also in the baseline")
     lost: list[str] = Field(description="What the baseline examined and this run could not")
     notes: list[str]
 
@@ -388,7 +446,10 @@ class Results(Record):
 
     @property
     def is_for_the_gate_only(self) -> bool:
-        """The baselines of earlier releases were whole runs, but for their plots."""
+        """Says whether it is a baseline that holds too little for a report.
+
+        The baselines of earlier releases do not count: they were whole runs, except for the plots.
+        """
         return bool(self.is_baseline and not self.run.version)
 
     def host_of(self, cell: Cell) -> Host:

@@ -1,10 +1,11 @@
-"""What an engine is for. A run schedules it and an assessment weighs its cells by that alone."""
+"""What an engine is for. Its role alone decides when it runs and how much its cells count."""
 
 from enum import Enum, auto
 
 
 class Role(Enum):
-    # Checks the results, before anything else. A build that fails gets no other verdict there.
+    # Checks the results, before anything else. A build that fails at a size gets no other verdict
+    # at that size.
     SCREEN = auto()
     # Measures the speeds by which builds are ranked.
     SPEED = auto()
@@ -18,14 +19,15 @@ class Role(Enum):
     EMULATION = auto()
     # Looks for leaks in the time that a call takes.
     TIMING = auto()
-    # Looks for leaks in a model. Its findings answer to claims of their own.
+    # Looks for leaks in a model, as `ops` does. Its findings can break only the claims about that
+    # model.
     MODEL = auto()
     # Its cells are shown, and are no evidence on any claim.
     OTHER = auto()
 
     @property
     def measures_time(self) -> bool:
-        """If so, it runs while nothing else does, and may answer differently next time."""
+        """Such an engine runs while nothing else does, and may answer differently next time."""
         return self in (Role.SPEED, Role.APPLICATION, Role.TIMING)
 
     @property

@@ -16,7 +16,7 @@ GLOB = f"*-{8 * '[0-9a-f]'}.csv.gz"  # matches every name that `file_name` gives
 
 
 def file_name(question: "Question", detail: str = "") -> str:
-    """A relative path that is safe whatever the names hold, and differs for every cell."""
+    """Returns a relative path that differs for every cell, and is safe whatever the names hold."""
     target = question.target
     name = target.impl.name
     parts: tuple[object, ...] = (name, question.engine, question.bits, question.secret, detail)
@@ -32,7 +32,7 @@ def file_name(question: "Question", detail: str = "") -> str:
 
 
 def name_of(parts: tuple[object, ...], *unspoken: object) -> str:
-    """It spells out `parts`, and differs by the rest too."""
+    """Returns a path that spells out `parts`, with a hash of them and of `unspoken` at its end."""
     readable = re.sub(r"[^A-Za-z0-9]+", "-", "-".join(str(part) for part in parts if part))
     unique = hashlib.sha256(repr((parts, *unspoken)).encode()).hexdigest()[:8]
     return f"{FOLDER}/{readable.strip('-')[:120]}-{unique}.csv.gz"

@@ -16,7 +16,7 @@ MORE_PACKAGES = "CTEXP_ROOT_PACKAGES"
 OWN_ROOT = "CTEXP_ROOT"
 
 _COMPONENTS = {"debian": "main", "ubuntu": "main,universe"}
-_LAYOUT = "2"  # changes with what is done to a root after unpacking
+_LAYOUT = "2"  # Raise this whenever the steps after unpacking change.
 _INSTALL_SECONDS = 1800
 
 
@@ -25,13 +25,19 @@ def _packages() -> list[str]:
 
 
 def _release() -> tuple[str, str]:
-    """The host's own, since its cross compiler builds against that release's C library."""
+    """Returns the host's distribution and release.
+
+    The root must be of the same release, since the cross compiler builds against its C library.
+    """
     release = platform.freedesktop_os_release()
     return release["ID"], release.get("VERSION_CODENAME", "")
 
 
 def location(machine: Architecture) -> Path:
-    """Where the root is, or would be. Other packages make another root, so that none changes."""
+    """Returns where the root is, or would be.
+
+    Each list of packages has a root of its own, so that an installed root never changes.
+    """
     if own := os.environ.get(OWN_ROOT):
         return Path(own).resolve()
     digest = hashlib.sha256(" ".join([_LAYOUT, *_packages()]).encode()).hexdigest()[:8]
@@ -63,7 +69,10 @@ def require(machine: Architecture) -> Path:
 
 @functools.cache
 def _install(machine: Architecture, root: Path) -> str | None:
-    """Returns what went wrong. It is remembered, so that a run does not try for each build."""
+    """Installs the root, and returns what went wrong, if anything.
+
+    The answer is remembered, so that a run does not try again for each build.
+    """
     system, suite = _release()
     if system not in _COMPONENTS:
         return f"ctexp can download them only on Debian or Ubuntu, and this is {system}"
@@ -98,14 +107,17 @@ def _install(machine: Architecture, root: Path) -> str | None:
 
 
 def _keep_only_symbols(machine: Architecture, root: Path) -> None:
-    """Valgrind needs the C library's symbols. Its DWARF would be most of each emulated start."""
+    """Strips the DWARF from the C library's debug files.
+
+    Valgrind needs only their symbols, and reading the rest would take most of each emulated start.
+    """
     files = list(root.glob("usr/lib/debug/.build-id/*/*.debug"))
     if files:
         processes.run([host.binutil("strip", machine), "--strip-debug", *files])
 
 
 def _keep_links_inside(root: Path) -> None:
-    """An absolute link, such as libm.so, would lead to the host's files."""
+    """Makes absolute links, such as libm.so, relative. They would lead to the host's files."""
     for link in [path for path in root.rglob("*") if path.is_symlink()]:
         if (target := link.readlink()).is_absolute():
             link.unlink()

@@ -26,8 +26,9 @@ Storage = Literal["stack", "registers", "static", "context", "heap"]
 State = Literal[
     "broken", "error", "inconclusive", "allowed", "accepted", "pass", "partly", "proved", "skipped"
 ]
-# Why a cell was skipped: its engine lacks a tool, the host lacks a library or CPU feature that the
-# implementation needs, the implementation does not support the size, or it failed an earlier cell.
+# Why a cell was skipped. "tool": its engine lacks a tool or cannot examine this build. "host": this
+# host cannot make the build, as when a library is missing. "cpu": the CPU lacks a feature. "size":
+# the implementation declined the size. "failed": the build had already failed in another cell.
 SkipCause = Literal["tool", "host", "cpu", "size", "failed"]
 
 Blinding = Literal["exponent", "message"]

@@ -16,7 +16,7 @@ from ctexp.harness.machine.architecture import Architecture
 from ctexp.harness.machine.x86_64 import X86_64
 from ctexp.harness.results import Host, Results
 
-VARIABLE = "CTEXP_TIMER"  # the user's wish, and what machine.h is told
+VARIABLE = "CTEXP_TIMER"  # The user may set it, and ctexp sets it for machine.h in each driver.
 CYCLES, COUNTER = "cycles", "counter"
 
 _PROBE = ROOT / "harness" / "native" / "timer_step.c"
@@ -25,7 +25,7 @@ _PROBE = ROOT / "harness" / "native" / "timer_step.c"
 class Timer(NamedTuple):
     unit: str
     source: str | None = None  # CYCLES or COUNTER, where there is a choice
-    step: float | None = None  # of COUNTER, in its unit
+    step: float | None = None  # the smallest advance of COUNTER, in `unit`
 
 
 def _smallest_advance(machine: Architecture, source: str) -> str | None:
@@ -62,7 +62,11 @@ def choose(machine: Architecture, wish: str | None) -> Timer:
 
 @functools.cache
 def chosen() -> Timer:
-    """The host's. Without a compiler for the probe, no driver runs either."""
+    """Returns the timer for this host.
+
+    If the probe cannot run, as without a compiler, no driver can time either, so it returns the
+    default.
+    """
     with contextlib.suppress(Unavailable):
         return choose(MACHINE, os.environ.get(VARIABLE))
     return Timer(MACHINE.timer)
@@ -83,7 +87,7 @@ def _hosts(results: Results) -> list[Host]:
 
 
 def unit_of(results: Results) -> str:
-    """What the ticks of its cells are, wherever they were taken."""
+    """Returns the unit of the ticks in these results, whichever hosts measured them."""
     return " or ".join(dict.fromkeys(host.timer or X86_64.timer for host in _hosts(results)))
 
 

@@ -8,10 +8,10 @@ from ctexp.harness.errors import InputError
 
 @dataclass(frozen=True)
 class Tolerance:
-    """A shift that the user accepts."""
+    """A difference in time that the user accepts."""
 
     value: float
-    relative: bool  # a share of the call, else ticks
+    relative: bool  # whether `value` is a share of the call's time, and not a number of ticks
 
     @classmethod
     def parse(cls, text: str) -> "Tolerance":

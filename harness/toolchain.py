@@ -18,7 +18,8 @@ from ctexp.harness.machine.architecture import Architecture
 
 # The preprocessor does not know what the assembler's own directives pull in.
 _ASSEMBLER_INCLUDE = re.compile(rb"(?<![\w)\]])\.(?:include|incbin)\b", re.IGNORECASE)
-# GCC's and Clang's words for it, and then the quoted line, which tells <library.h> from "own.h".
+# GCC's and Clang's message for a missing header. The source line that follows must have
+# <library.h>, since a missing "own.h" is not a missing library.
 _MISSING_HEADER = re.compile(
     r"fatal error: '?([^\s:']+)(?:: No such file|' file not found).*\n.*<\1>"
 )
@@ -37,7 +38,7 @@ def default_compiler() -> str:
 
 
 def run_tool(command: processes.Command, doing: str, cwd: Path | None = None) -> str:
-    """For a tool that may refuse what it is given, which raises BuildFailed. Returns its output."""
+    """Runs a tool on the user's input, and returns its output. Raises BuildFailed if it fails."""
     done = processes.run(command, cwd=cwd, answers=processes.ANY_EXIT)
     if done.status != 0:
         header = _MISSING_HEADER.search(done.messages)
@@ -55,13 +56,20 @@ def prerequisites(depfile: Path, cwd: Path) -> list[Path]:
 
 
 def linker_inputs(depfile: Path, cwd: Path) -> list[Path]:
-    """The linker does not escape names, but repeats each as a target on a line of its own."""
+    """Returns the files in a linker's dependency file.
+
+    The linker does not escape their names, so this reads the empty rules that repeat one name on
+    each line.
+    """
     lines = os.fsdecode(depfile.read_bytes()).splitlines()
     return [cwd / line.removesuffix(":") for line in lines if line.endswith(":")]
 
 
 def _is_thin_archive(path: Path) -> bool:
-    """It only names its members, as Meson's do, and the linker does not report those."""
+    """Says whether the archive only names its members, as Meson's do.
+
+    The linker does not report those members as inputs.
+    """
     if not path.is_file():
         return False
     with path.open("rb") as file:
@@ -93,7 +101,8 @@ class Compiler:
             read = [source, *prerequisites(depfile, cwd)]
             texts = [file.read_bytes() for file in read if file.is_file()]
             search = setup.header_search(read, texts)
-            precompiled = any(name.endswith(".gch") for name in search.matches())  # GCC omits it
+            # GCC does not report these.
+            precompiled = any(name.endswith(".gch") for name in search.matches())
             if precompiled or any(map(_ASSEMBLER_INCLUDE.search, texts)):
                 return [*read, Untraceable()]
             return [*read, search]
@@ -169,7 +178,7 @@ def driver(
 ) -> Path:
     """Builds an engine's native half, a program that loads an implementation and obeys requests.
 
-    It asks the cache once in a process, since that takes longer than a short test does.
+    The process remembers the path, since checking the cache takes longer than a short test.
     """
     cc = default_compiler()
     key = (source, *more), tuple(flags), tuple(link_flags), machine, cc, cache.folder()

@@ -18,7 +18,11 @@ def not_offered(picks: Picks, offer: Offer) -> list[str]:
 
 
 def definitions(picks: Picks) -> list[str]:
-    """For each choice that has a pick, a macro from the modulus's bits to that pick, or to 0."""
+    """Returns a -D flag for each choice that has a pick.
+
+    The macro maps a size to the pick for that size, or to 0, as in
+    `CTEXP_TUNED_WINDOW(bits)=((bits)==1024?5:0)`.
+    """
     cases: dict[str, str] = {}
     for bits, at_size in sorted(picks.items()):
         for name, value in at_size.items():

@@ -10,7 +10,7 @@ from typing import ParamSpec, TypeVar
 from ctexp.harness import cores
 
 _MAX_THREADS = 16
-_PATIENCE_SECONDS = 0.5  # for the threads to stop, once when asked and once when interrupted
+_PATIENCE_SECONDS = 0.5  # how long to wait for threads, before and after interrupting them
 
 _P = ParamSpec("_P")
 _T = TypeVar("_T")
@@ -21,7 +21,7 @@ class Stopped(BaseException):
 
 
 class _Worker(threading.local):
-    pools: tuple["_Pool", ...] = ()  # this thread's, and those in whose tasks that one was made
+    pools: tuple["_Pool", ...] = ()  # this thread's pool, and all pools that enclose it
 
 
 _worker = _Worker()
@@ -57,7 +57,11 @@ class _Pool(ThreadPoolExecutor):
         return super().submit(work)
 
     def leave(self) -> None:
-        """A thread that waits for a process stops by itself. One that computes is interrupted."""
+        """Stops all tasks.
+
+        A thread that waits for a process stops at its next `checkpoint`. One that is computing is
+        interrupted.
+        """
         self.is_left = True
         self.shutdown(wait=False, cancel_futures=True)
         with self._changed:
@@ -71,7 +75,7 @@ class _Pool(ThreadPoolExecutor):
 
 @contextlib.contextmanager
 def all_cores() -> Iterator[ThreadPoolExecutor]:
-    """Yields a thread for each core. Leaving it ends the tasks that are left, within a second."""
+    """Yields a pool with a thread for each core. Leaving it stops all tasks within a second."""
     pool = _Pool()
     try:
         yield pool

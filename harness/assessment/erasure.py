@@ -13,7 +13,7 @@ _UNCLAIMED = "It was examined before the manifest made that claim."
 
 
 def bears_on_erasure(cell: Cell) -> bool:
-    """Only a prover looks for residue. A size that the code does not support leaves none."""
+    """Says whether the cell could show residue: it is a prover's, at a size that is supported."""
     return cell.role is Role.PROOF and cell.skip_cause != "size"
 
 
@@ -25,14 +25,20 @@ def largest_residue(cells: Iterable[Cell]) -> Cell | None:
 
 
 def _why_undecided(cell: Cell) -> str | None:
-    """A merged run may have cells from before the claim was made."""
+    """Returns why the cell leaves a claim of erasure open, or None if it settles it.
+
+    A merged run may have cells from before the claim was made.
+    """
     if cell.erasure:
         return cell.erasure.doubt if cell.erasure.claimed else _UNCLAIMED
     return (cell.reason if lacks_proof(cell) else None) or _UNCLAIMED
 
 
 def undecided_claims(results: Results) -> Iterator[str]:
-    """Names the claims of erasure that a prover left open. No other engine can settle them."""
+    """Yields a message for each claim of erasure that the prover left open.
+
+    No other engine can settle such a claim.
+    """
     sizes: defaultdict[tuple[str, str, str], list[int | None]] = defaultdict(list)
     for cell in filter(bears_on_erasure, results.cells):
         info = results.impls.get(cell.impl)
@@ -64,9 +70,9 @@ def _shortfall(cell: Cell) -> str | None:
 
 
 def shortfalls(cells: Iterable[Cell], secrets: Collection[str] = SECRETS) -> Iterator[str]:
-    """Says why the cells of one build do not prove that it erases those secrets, if they do not.
+    """Yields each reason why the cells of one build do not prove that it erases those secrets.
 
-    Accepted residue counts too. The proof is for the sizes that the cells are about.
+    Residue counts even if it is accepted. Only the sizes that the cells are about are considered.
     """
     proofs = list(filter(bears_on_erasure, cells))
     for secret in secrets:

@@ -36,12 +36,13 @@ STATES: dict[Strength, State] = {
 
 
 class Limit(StrEnum):
-    """What keeps an answer from being about all of the build."""
+    """A reason why an answer does not cover the whole build."""
 
     OTHER_BINARY = "another binary"
     OTHER_CPU = "another CPU"
     STOPPED_EARLY = "stopped early"
-    # The engine does not know how far it moves, or whether what is loaded there decides a branch.
+    # An address depends on the secret. The engine knows neither how far it moves, nor whether the
+    # value loaded from it decides a branch.
     VAGUE_ADDRESS = "an address was not followed"
     SHORT_INPUTS = "shorter inputs than were timed"
 
@@ -51,7 +52,9 @@ class Evidence:
     cell: Cell
     strength: Strength
     limits: frozenset[Limit]
-    rules_out: frozenset[Kind]  # the kinds of which it found all that there are, at that strength
+    # The kinds of leak that it looked for to the end. As far as its strength goes, there are none
+    # of these kinds except its findings.
+    rules_out: frozenset[Kind]
 
     @property
     def is_whole(self) -> bool:
@@ -60,7 +63,10 @@ class Evidence:
 
     @property
     def is_beside_the_point(self) -> bool:
-        """Says whether it has a verdict, but one that rules out no leak of the build itself."""
+        """Says whether it has a verdict that rules out no leak of the build itself.
+
+        That is so if it examined another binary or another CPU's path, or lost track at an address.
+        """
         return self.cell.verdict in ANSWERED and bool(
             self.limits & {*_ELSEWHERE, Limit.VAGUE_ADDRESS}
         )
@@ -72,7 +78,7 @@ class Evidence:
 
     @property
     def state(self) -> State:
-        """A pass of other code is no evidence on this build, and does not look like a pass."""
+        """How the cell is shown. A pass of another binary or CPU is shown as not examined."""
         state = state_of(self.cell)
         return "skipped" if state == "pass" and self.limits & _ELSEWHERE else state
 
@@ -127,7 +133,7 @@ def weigh(cell: Cell) -> Evidence:
 
 
 def best(evidence: Iterable[Evidence], kinds: frozenset[Kind]) -> Strength:
-    """The strongest evidence from an engine that looks for any of these kinds of leak."""
+    """Returns the strength of the best evidence that rules out any of these kinds of leak."""
     able = (each.strength for each in evidence if each.rules_out & kinds)
     return max(able, default=Strength.NOT_EXAMINED)
 
@@ -142,7 +148,11 @@ def settles_claim(evidence: Evidence) -> bool:
 
 
 def is_same_binary(one: BuildInfo | None, other: BuildInfo | None) -> bool:
-    """A wrapper keeps its hash when its library changes. Not every cell lists a dlopened one."""
+    """Says whether two cells examined the same shared object with the same libraries.
+
+    The libraries are compared too, because an adapter keeps its hash when its library changes. Only
+    those that both cells list count, since not every cell lists one that was opened with dlopen.
+    """
     if not (one and other):
         return False
     pairs = itertools.product(one.libraries or (), other.libraries or ())
@@ -151,7 +161,7 @@ def is_same_binary(one: BuildInfo | None, other: BuildInfo | None) -> bool:
 
 
 def is_about(results: Results, cell: Cell, timed: Cell) -> bool:
-    """Says whether it examined the code that was timed, and the path that this took on its CPU."""
+    """Says whether `cell` examined the binary that was timed, on the path that the timing took."""
     other_host = results.host_of(cell).features != results.host_of(timed).features
     other_path = (other_host or cell.target) and cell.block.is_about_one_path()
     return is_same_binary(cell.build, timed.build) and not other_path
@@ -172,5 +182,5 @@ def worst(states: Iterable[State]) -> State:
 
 
 def severity(cell: Cell) -> int:
-    """0 is the worst. A skipped cell comes last, so that any answer is preferred to it."""
+    """Returns 0 for the worst state. Skipped comes last, so that any answer is shown before it."""
     return get_args(State).index(state_of(cell))

@@ -16,7 +16,7 @@ class Failure:
     kind: Literal["wrong", "leak", "regression"]
     cells: list[Cell]  # The first is the one to repeat.
     leak: Leak | None = None
-    timing: list[Leak] = field(default_factory=list)  # measured in builds that have this leak
+    timing: list[Leak] = field(default_factory=list)  # the timing leaks that this leak explains
 
     @property
     def impl(self) -> str:
@@ -28,7 +28,7 @@ class Failure:
 
 
 def _ease(cell: Cell) -> tuple[int, ...]:
-    """Is least for the cell that is the easiest to study."""
+    """Returns a sort key that puts first the cell whose failure is the easiest to study."""
     if (smallest := Checked.of(cell).smallest) is None:
         return 1, cell.bits or 0
     last = smallest.calls[-1].read()
@@ -47,7 +47,11 @@ def _failing_cells(leak: Leak) -> list[Cell]:
 
 
 def _of_leaks(leaks: Sequence[Leak]) -> list[Failure]:
-    """A difference in time is no second thing to fix if each of its builds has a leaking line."""
+    """Returns a failure for each leak.
+
+    A timing leak gets none of its own if every build that shows it also has a leaking line for the
+    same secret. It is then added to the failure of the worst such line.
+    """
     failures = [Failure("leak", _failing_cells(it), it) for it in leaks if not it.is_timing]
     worst_place: dict[object, Failure] = {}
     for failure in failures:
@@ -63,9 +67,9 @@ def _of_leaks(leaks: Sequence[Leak]) -> list[Failure]:
 
 
 def failures_of(cells: Sequence[Cell], leaks: Sequence[Leak]) -> list[Failure]:
-    """Wrong results, then leaks, then whatever else is worse than the baseline.
+    """Returns the wrong results, then the leaks, then whatever else is worse than the baseline.
 
-    Every cell that has `breaks_claim` is part of one.
+    Every cell that has `breaks_claim` is part of a failure.
     """
     wrong = (cell for cell in cells if cell.verdict == "wrong")
     failures = [Failure("wrong", group) for group in _by_impl(wrong)]

@@ -47,7 +47,7 @@ class Gap:
 
 
 def _is_one_shard(results: Results) -> bool:
-    """Another shard may have the answers that this one lacks."""
+    """Says whether some shards are absent. Those may have the answers that this run lacks."""
     return bool(results.run.absent_shards())
 
 
@@ -57,7 +57,7 @@ def _has_seen(evidence: Evidence, place: Frame | None) -> bool:
 
 
 def is_only_out_of_time(cell: Cell, alike: Sequence[Evidence]) -> bool:
-    """Says whether it is a timing test that saw nothing, of a claim that is proved."""
+    """Says whether it is a timing test that saw nothing but ran out of time, for a proved claim."""
     if cell.role is not Role.TIMING or cell.verdict != "inconclusive" or cell.suspect:
         return False
     return any(settles_claim(each) and each.strength > Strength.TESTED for each in alike)
@@ -68,9 +68,13 @@ def _is_undecided(results: Results, evidence: Evidence, alike: Sequence[Evidence
     cell, settling = evidence.cell, list(filter(settles_claim, alike))
     if not is_at_stake(cell) or cell.breaks_claim:
         return False
-    if cell.suspect:  # A test that found nothing may never have taken that path.
+    # An engine that found nothing may never have taken the suspect path. So the doubt is settled
+    # only by one that has a finding at that very place.
+    if cell.suspect:
         return not any(_has_seen(each, cell.block.doubted_place()) for each in settling)
-    if lacks_proof(cell):  # Without a proof, the tests answer for the sizes that have cells.
+    # Tests can stand in for a missing proof. They take only single sizes, so the cell for all other
+    # sizes needs no stand-in.
+    if lacks_proof(cell):
         return not settling and not cell.is_for_all_sizes
     if evidence.is_beside_the_point:
         return not settling and not _is_one_shard(results)
@@ -78,12 +82,15 @@ def _is_undecided(results: Results, evidence: Evidence, alike: Sequence[Evidence
 
 
 def _is_excused_by_baseline(cell: Cell) -> bool:
-    """A gate runs on whichever machine is free, which may be noisy or lack a CPU feature."""
+    """Says whether a run against a baseline may pass although this cell has no answer.
+
+    A gate runs on whichever machine is free, which may be noisy or lack a CPU feature.
+    """
     return cell.skip_cause == "cpu" or (cell.verdict == "inconclusive" and cell.role.measures_time)
 
 
 class _Named:
-    """Says whether a cell's silence leaves something that the user named without an answer."""
+    """Says whether a cell leaves an engine, implementation or target unanswered that was named."""
 
     def __init__(self, results: Results) -> None:
         self._results = results
@@ -104,13 +111,20 @@ class _Named:
         return unbuilt_target or self._engine(cell) or self._implementation(cell)
 
     def _engine(self, cell: Cell) -> bool:
-        """An unsupported size counts only if the engine had no other."""
+        """Says whether the user named its engine.
+
+        A size that the code declined counts only if the engine ran at no other.
+        """
         ran = _is_one_shard(self._results) or (cell.engine, cell.architecture) in self._engines_ran
         is_named = cell.engine in self._results.run.named_engines
         return is_named and not (cell.skip_cause == "size" and ran)
 
     def _implementation(self, cell: Cell) -> bool:
-        """It could not be built, or one of its claims was examined at no size or on no target."""
+        """Says whether a named implementation could not be built, or has a claim that is
+        unexamined.
+
+        A claim is unexamined if the code declined every size, or could run on none of the targets.
+        """
         if not self._results.run.named_impls:
             return False
         if cell.skip_cause == "host":
@@ -147,14 +161,18 @@ def _of_cells(results: Results, alike: Alike) -> Iterator[Gap]:
 
 
 def _refutes(proof: Cell, found: Finding) -> bool:
-    """Two inputs that differ are a real leak. Without them, only one that fails the run counts."""
+    """Says whether a test's finding contradicts the proof.
+
+    The proof must cover the finding's inputs. Then it is refuted if the finding breaks a claim that
+    the proof upheld, or if the finding has a witness and the proof found nothing at all.
+    """
     breaks_more = found.breaks_claim and not proof.breaks_claim
     is_real = found.witness is not None and not proof.findings
     return (breaks_more or is_real) and proof.block.covers(found)
 
 
 def _refutations(alike: Sequence[Evidence]) -> Iterator[Gap]:
-    """Holds each proof against what the tests saw. A real leak in proved code is our bug."""
+    """Yields a gap for each proof that a test contradicts, which is a bug in ctexp."""
     tests = [each.cell for each in alike if each.cell.role is Role.TEST and not each.cell.other_cpu]
     for proof in (each.cell for each in alike if each.strength > Strength.TESTED):
         for test in (test for test in tests if is_same_binary(test.build, proof.build)):

@@ -26,7 +26,7 @@ class Sighting(NamedTuple):
 
 
 def kinds_of(sightings: Iterable[Sighting]) -> list[Kind]:
-    """The coarsest comes first. `address` is left out where another kind says more."""
+    """Returns their kinds, coarsest first. `address` is left out if another kind is more exact."""
     kinds = {each.finding.kind for each in sightings if not each.is_superseded}
     if kinds & {"page", "line"}:
         kinds.discard("address")
@@ -46,9 +46,9 @@ def _confirmed(sightings: Iterable[Sighting]) -> bool | None:
 
 @dataclass(frozen=True, eq=False)
 class Leak:
-    """One place of an implementation, in all the builds and at all the sizes that showed it.
+    """One place that leaks, with its findings in all builds and at all sizes.
 
-    A timing test finds no place, so all that it saw of one secret is one leak too.
+    A timing test finds no place, so all its findings for one secret make one leak.
     """
 
     sightings: Sequence[Sighting]  # The first is the best one to repeat.
@@ -88,18 +88,25 @@ class Leak:
 
     @property
     def main_kind(self) -> Kind:
-        """The coarsest that fails the run, or else the coarsest."""
+        """The coarsest kind that fails the run, or else the coarsest of all."""
         failing = {each.finding.kind for each in self.sightings if each.fails}
         return next((kind for kind in self.kinds if kind in failing), self.kinds[0])
 
     @cached_property
     def deciding(self) -> list[Sighting]:
-        """If it fails the run, only the sightings that do: an allowed one confirms no failure."""
+        """The sightings that decide whether the leak counts as confirmed.
+
+        If it fails the run, these are only the ones that fail. Confirming a finding that the claim
+        allows does not confirm the failure.
+        """
         return [each for each in self.sightings if each.fails or self.state != "broken"]
 
     @cached_property
     def confirmation(self) -> Sighting | None:
-        """The one whose two inputs tell most, if any has them."""
+        """The confirmed sighting to show, if there is one.
+
+        It prefers one of the main kind, and then one whose witness says what the site did.
+        """
         confirmed = (each for each in self.deciding if each.finding.confirmed)
 
         def key(each: Sighting) -> tuple[bool, bool]:
@@ -110,7 +117,7 @@ class Leak:
 
     @property
     def confirmed(self) -> bool | None:
-        """As a finding has it."""
+        """True, False or None, with the meanings of `Finding.confirmed`."""
         return _confirmed(self.deciding)
 
     @property
@@ -120,7 +127,11 @@ class Leak:
 
     @property
     def rank(self) -> tuple[object, ...]:
-        """What fails comes first, then what is claimed, confirmed, and gives away most."""
+        """A sort key that puts the worst leak first.
+
+        Leaks that fail the run come first, then those of a claimed secret. Among equals, a
+        confirmed leak comes first, and then the one that reveals more.
+        """
         bits, times = max(each.finding.gives_away for each in self.sightings)
         is_unclaimed = self.cell.claim == "none" or self.cell.role is Role.MODEL
         is_accepted = self.state == "accepted"
@@ -129,7 +140,12 @@ class Leak:
 
 
 def _is_superseded(cell: Cell, address: Finding, alike: Sequence[Evidence]) -> bool:
-    """A proof has measured every address. A test has measured only those that it reached."""
+    """Says whether another engine has measured how far this `address` finding moves.
+
+    That engine must have a finding of a more exact kind. A proof measures every address, so its
+    finding may be anywhere. A test measures only what it reaches, so its finding must be on the
+    same line.
+    """
     place = address.function, address.file, address.line
     return any(
         other.strength > Strength.TESTED or (found.function, found.file, found.line) == place
@@ -141,7 +157,7 @@ def _is_superseded(cell: Cell, address: Finding, alike: Sequence[Evidence]) -> b
 
 
 def sightings_in(alike: Sequence[Evidence]) -> Iterator[Sighting]:
-    """`alike` are the answers of several engines to one question."""
+    """Yields the findings in `alike`, which has the answers of several engines to one question."""
     for cell in (each.cell for each in alike if each.cell.verdict != "wrong"):
         for found in cell.findings:
             is_vague = found.kind == "address"
@@ -158,7 +174,11 @@ def _where(sighting: Sighting) -> tuple[object, ...]:
 
 
 def _best_first(sightings: Iterable[Sighting]) -> list[Sighting]:
-    """One that fails, is confirmed, of an engine that counted its bits, at the smallest size."""
+    """Sorts the sightings so that the best one to repeat comes first.
+
+    It prefers one that fails the run, then a confirmed one, then one whose exposed bits were
+    counted, and then the smallest size.
+    """
 
     def key(each: Sighting) -> tuple[object, ...]:
         bits, times = each.finding.gives_away
@@ -170,7 +190,11 @@ def _best_first(sightings: Iterable[Sighting]) -> list[Sighting]:
 
 
 def leaks_of(sightings: Iterable[Sighting]) -> list[Leak]:
-    """Worst first. A place stands twice only if it fails for one secret or caller alone."""
+    """Groups the sightings into leaks, and returns the worst first.
+
+    One place gives several leaks only if its sightings fare differently, as when it breaks the
+    claim for one secret or caller and is allowed or accepted for another.
+    """
     by_secret: defaultdict[object, list[Sighting]] = defaultdict(list)
     for each in sightings:
         by_secret[_where(each), each.cell.secret, bool(each.finding.accepted)].append(each)

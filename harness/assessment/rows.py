@@ -35,7 +35,10 @@ class Row:
         return max((each.get("lanes", 1) for each in counts), default=1)
 
     def of(self, engine: str | None = None, secret: str | None = None) -> list[Cell]:
-        """Blinded cells and a model's have places of their own, and are left out."""
+        """Returns the cells for that secret and engine.
+
+        Blinded cells and those of a model are left out, because reports show them separately.
+        """
         asked = (c for c in self.cells if c.secret == secret and engine in (None, c.engine))
         return [cell for cell in asked if cell.blinding is None and cell.role is not Role.MODEL]
 

@@ -39,7 +39,7 @@ class Assessment:
         return self._evidence[id(cell)]
 
     def alike(self, cell: Cell) -> Sequence[Evidence]:
-        """The answers of all engines to the cell's question."""
+        """Returns the answers of all engines to the cell's question."""
         return self._alike[cell.coordinates.any_engine]
 
     @cached_property
@@ -60,7 +60,7 @@ class Assessment:
 
     @cached_property
     def secrets(self) -> list[str]:
-        """All that the run names, the main one first."""
+        """All secrets that the run names, with the main one first."""
         claimed = (secret for info in self.results.impls.values() for secret in info.claims)
         asked = (cell.secret for cell in self.results.cells if cell.secret)
         return list(dict.fromkeys([*claimed, *asked]))
@@ -69,7 +69,7 @@ class Assessment:
         return [cell for row in self._rows_by_build[build] for cell in row.cells]
 
     def standings(self, row: Row) -> dict[str, Standing]:
-        """One for each secret, by its name, and then one for each model, by its engine's name."""
+        """Returns the standings by name: one for each secret, then one for each model's engine."""
         return self._standings[row]
 
     def sightings(self, cells: Iterable[Cell]) -> list[Sighting]:
@@ -79,7 +79,7 @@ class Assessment:
         return [gap for cell in cells if (gap := self._gap_of.get(id(cell)))]
 
     def correctness(self, row: Row) -> State:
-        """Any engine can come upon a wrong result."""
+        """Says whether the row's results are right. A wrong result from any engine counts."""
         if any(cell.verdict == "wrong" for cell in (*row.cells, *row.shared)):
             return "broken"
         plain = [cell for cell in (*row.of(), *row.shared) if cell.secret is None]
@@ -135,7 +135,10 @@ class Assessment:
     def _by_size(
         self, cells: Sequence[Cell], timed: Sequence[Cell], sought: frozenset[Kind]
     ) -> list[Knowledge]:
-        """A size that was timed needs evidence of its own, on the very code that was timed."""
+        """Returns what is known at each size that was examined or timed.
+
+        At a size that was timed, only evidence on the very code that was timed counts.
+        """
         asked = [cell for cell in cells if not self._says_nothing(cell)]
         known = []
         for bits in sorted({c.bits for c in (*asked, *timed)}, key=lambda bits: bits or math.inf):
@@ -146,7 +149,11 @@ class Assessment:
         return known
 
     def _says_nothing(self, cell: Cell) -> bool:
-        """An unsupported size adds nothing to what is known, nor does a search without a proof."""
+        """Says whether the cell can be left out of a standing.
+
+        That is so for a declined size, and for a cell about all sizes that has no proof, unless it
+        keeps the run from passing.
+        """
         is_empty = cell.skip_cause == "size" or (cell.is_for_all_sizes and not is_proof(cell))
         return is_empty and not self._keeps_from_passing(cell)
 

@@ -27,9 +27,9 @@ class Knowledge:
 
     bits: int | None  # None for all other sizes, or if the subject has none
     cells: Sequence[Cell]
-    evidence: Sequence[Evidence]  # If this size was timed, only that on the code that was timed.
+    evidence: Sequence[Evidence]  # at a timed size, only the evidence on the code that was timed
     gaps: Sequence[Gap]
-    sought: frozenset[Kind]
+    sought: frozenset[Kind]  # the kinds of leak that the evidence should rule out
 
     @property
     def is_for_all_sizes(self) -> bool:
@@ -37,12 +37,12 @@ class Knowledge:
 
     @cached_property
     def strength(self) -> Strength:
-        """Of the evidence that nothing leaks but what was found."""
+        """How strong the evidence is that nothing leaks except what was found."""
         return best(self.evidence, self.sought)
 
     @cached_property
     def state(self) -> State:
-        """A failure or an open question, and otherwise the strength."""
+        """The state of a failure or a blocking gap if there is one, or else of the strength."""
         if any(cell.breaks_claim for cell in self.cells):
             return "broken"
         blocking = [gap.state for gap in self.gaps if gap.cause]
@@ -70,7 +70,7 @@ class Standing:
 
     @property
     def strength(self) -> Strength:
-        """The weakest at any size."""
+        """The weakest strength at any size."""
         return min((each.strength for each in self.known), default=Strength.NOT_EXAMINED)
 
     @property
@@ -80,7 +80,7 @@ class Standing:
 
     @property
     def leaking_kinds(self) -> list[Kind]:
-        """Without those of accepted findings."""
+        """The kinds of its findings, without those that are accepted."""
         return kinds_of(each for each in self.sightings if not each.finding.accepted)
 
     @cached_property
@@ -108,12 +108,12 @@ class Standing:
         return next((each for each in self.known if each.bits == bits), None)
 
     def sizes(self, strength: Strength) -> list[int | None]:
-        """Those that have evidence of just that strength, and at which the claim is not broken."""
+        """Returns the sizes with evidence of exactly that strength, at which no claim is broken."""
         holding = (each for each in self.known if each.state != "broken")
         return [each.bits for each in holding if each.strength == strength]
 
     def fixed_operands(self) -> list[str]:
-        """Those that had one value in a proof on which it rests."""
+        """Returns the operands that were fixed to one value at the sizes that are partly proved."""
         narrow = (each for each in self.known if each.strength == Strength.PARTLY_PROVED)
         proofs = (it.cell for each in narrow for it in each.evidence)
         return list(dict.fromkeys(name for cell in proofs for name in cell.block.fixed_operands()))

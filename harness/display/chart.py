@@ -33,7 +33,7 @@ class Axis:
 
 
 def linear(label: str, low: float, high: float, unit: str = "", least_step: float = 0) -> Axis:
-    """With at most five round ticks, for which a phone has room."""
+    """Returns an axis with at most five round ticks, so that they fit on a phone."""
     high = high if high > low else low + 1
     power = 10 ** math.floor(math.log10((high - low) / 5))
     step = max(least_step, next(s * power for s in (1, 2, 5, 10, 20) if high - low < 5 * s * power))
@@ -42,13 +42,13 @@ def linear(label: str, low: float, high: float, unit: str = "", least_step: floa
 
 
 def rows(names: Sequence[str]) -> Axis:
-    """The first name is at the top, at y = 0, and the next at y = 1."""
+    """Returns an axis with a row for each name. The first is at the top, at y = 0."""
     return Axis("", max(len(names), 1) - 0.5, -0.5, list(enumerate(names)))
 
 
 @dataclass(frozen=True)
 class Dots:
-    """Like the other marks, it is in the legend if it has a name."""
+    """Points. Like the other marks, they appear in the legend if they have a name."""
 
     points: Sequence[Point]
     colour: str
@@ -84,9 +84,9 @@ class Chart:
     y: Axis
     marks: Sequence[Mark]
     title: str = ""
-    row_height: int = 0  # the least, in pixels, if `y` is made by `rows`
+    row_height: int = 0  # the minimum in pixels, if `y` is made by `rows`
 
 
 def across(x: Axis, heights: Sequence[float]) -> list[list[Point]]:
-    """The paths of horizontal rules."""
+    """Returns the paths of horizontal lines at these heights."""
     return [[(x.start, y), (x.end, y)] for y in heights]

@@ -16,7 +16,7 @@ class Styled:
 
 @dataclass(frozen=True)
 class Link:
-    """To a place in the HTML page. Elsewhere it is plain text."""
+    """A link to a place in the HTML page. In other formats it is plain text."""
 
     text: str
     anchor: str
@@ -46,7 +46,7 @@ Span = str | Styled | Link | Swatch | Badge
 class Column:
     heading: str
     unit: str = ""
-    numbers: bool = False  # which are aligned to the right
+    numbers: bool = False  # If so, they are aligned to the right.
 
 
 def words(*headings: str) -> list[Column]:
@@ -59,7 +59,7 @@ def numbers(*headings: str) -> list[Column]:
 
 @dataclass(frozen=True)
 class Divider:
-    """A row that names the ones below it."""
+    """A row that is a heading for the rows below it."""
 
     text: str
 
@@ -130,7 +130,10 @@ class Item:
 
 @dataclass(frozen=True)
 class Choice:
-    """The reader of a page picks one of several versions. All else shows only the default."""
+    """Several versions, of which a reader of the HTML page picks one.
+
+    Other formats show only the default.
+    """
 
     name: str
     options: Mapping[str, Sequence["Part"]]  # by their labels
@@ -142,7 +145,11 @@ Part = Paragraph | Listing | Table | Figure | Gallery | Fold | Item | Choice
 
 @dataclass(frozen=True)
 class Section:
-    """The terminal shows its tables that have a title, and Markdown all but figures and folds."""
+    """A section of a report.
+
+    The terminal shows only its tables that have a title. Markdown shows all but its figures and
+    folds.
+    """
 
     anchor: str
     title: str
@@ -159,7 +166,7 @@ def text_of(spans: Sequence[Span]) -> str:
 
 
 def lines_of(part: Part) -> list[str]:
-    """Paragraphs, listings and items as plain text. An item indents all but its first line."""
+    """Returns a paragraph, listing or item as plain lines. An item indents all but its first."""
     match part:
         case Paragraph(spans):
             return [text_of(spans).strip()]

@@ -43,12 +43,12 @@ class Ranking:
         self.rows = sorted(self.assessment.rows, key=self._rank)
 
     def _rank(self, row: Row) -> list[float]:
-        """Fastest first, at the first of `sizes_by_rank`."""
+        """Returns a sort key that puts the fastest first, by the sizes in `sizes_by_rank`."""
         cells = (row.speed(bits) for bits in self.sizes_by_rank)
         return [(cell and Speed.of(cell).ticks) or math.inf for cell in cells]
 
     def link(self, row: Row) -> Link:
-        """To the row's build in the page, with the implementation's summary as a hint."""
+        """Returns a link to the row's build, with the implementation's summary as its hint."""
         info = self.results.impls.get(row.impl)
         return Link(row.label, anchor_for("build", row.label), info.summary if info else "")
 
@@ -62,7 +62,7 @@ class Ranking:
         return verdicts.of_standing(self.assessment.standings(row)[column])
 
     def by_host(self) -> list[tuple[str, Self]]:
-        """For merged runs, the times of each host on their own, with a heading."""
+        """Returns a heading and a ranking for each host, if the times come from several."""
         parts = []
         for index, host in enumerate((self.results.hosts or ()) if self.several_hosts else ()):
             if timed := [cell for cell in self._timed if cell.host == index]:
@@ -71,7 +71,7 @@ class Ranking:
         return parts
 
     def timed_parts(self) -> list[tuple[str, Self]]:
-        """`by_host`, or else the whole. Each has the words to put before a title."""
+        """Returns `by_host`, or else this one ranking. Each comes with a prefix for its titles."""
         return [(f"{heading}. ", part) for heading, part in self.by_host()] or [("", self)]
 
     def with_rows(self, cells: Iterable[Cell]) -> list[tuple[Row, Cell]]:

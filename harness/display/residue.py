@@ -20,14 +20,14 @@ _NAMED_REGISTERS = 6
 
 
 def describe_amounts(counts: Mapping[Storage, int]) -> str:
-    """Such as `64 bytes in the dead stack, 8 bytes in the registers`."""
+    """Returns a text such as `64 bytes in the dead stack, 8 bytes in the registers`."""
     return ", ".join(
         f"{counted(count, 'byte')} in {PLACES[place]}" for place, count in counts.items()
     )
 
 
 def describe_residue(residue: Residue) -> str:
-    """A sentence about the line that wrote it last."""
+    """Returns a sentence to show with the line that was the last to write the residue."""
     place = PLACES[residue.place]
     if residue.registers:
         place += f" ({some(residue.registers, _NAMED_REGISTERS)})"
@@ -36,7 +36,7 @@ def describe_residue(residue: Residue) -> str:
 
 
 def erasure_verdict(cells: Sequence[Cell], is_claimed: bool) -> Badge:
-    """For a prover's cells on one secret of one build."""
+    """Returns the verdict on erasure, from the prover's cells for one secret of one build."""
     seen = [cell.erasure for cell in cells if cell.erasure]
     if most := max((sum(each.bytes.values()) for each in seen), default=0):
         if any(found.breaks_claim for each in seen for found in each.findings):

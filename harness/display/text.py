@@ -1,4 +1,4 @@
-"""Keeps users' text from steering a terminal, or breaking a file or a link."""
+"""Small helpers that put names, numbers and sizes into text, and make users' text safe to print."""
 
 import hashlib
 import re
@@ -8,7 +8,7 @@ _CONTROL_CHARACTERS = re.compile(r"[\x00-\x08\x0b-\x1f\x7f-\x9f\ud800-\udfff\uff
 
 
 def anchor_for(kind: str, name: str, *more: object) -> str:
-    """Names a place in a page, the same in every run. A hash keeps odd names apart."""
+    """Returns a page anchor that is the same in every run. A hash keeps unusual names apart."""
     if not more and re.fullmatch(r"[A-Za-z0-9_-]+", name):
         return f"{kind}-{name}"
     digest = hashlib.sha256(ascii((name, *more)).encode()).hexdigest()[:8]
@@ -28,19 +28,22 @@ def listed(sizes: Iterable[int | None]) -> str:
 
 
 def at_sizes(sizes: Iterable[int | None], unit: str = " bits") -> str:
-    """Such as " at 512, 1024 bits". It is empty for a subject without a size."""
+    """Returns a text such as " at 512, 1024 bits", which is empty if there are no sizes."""
     return f" at {text}{unit}" if (text := listed(sizes)) else ""
 
 
 def some(names: Iterable[str], most: int) -> str:
-    """Each name once, and past `most` of them only their number."""
+    """Lists up to `most` distinct names and counts the rest, as in "a, b and 3 more"."""
     distinct = list(dict.fromkeys(names))
     more = f" and {len(distinct) - most} more" if len(distinct) > most else ""
     return ", ".join(distinct[:most]) + more
 
 
 def spans(ranges: Iterable[tuple[int, int]], most: int = 8) -> str:
-    """Such as "512, 1024, 4097 to 16384". Each range includes both ends, and they may overlap."""
+    """Returns a text such as "512, 1024, 4097 to 16384".
+
+    Each range includes both its ends, and ranges may overlap.
+    """
     merged: list[list[int]] = []
     for first, last in sorted(ranges):
         if merged and first <= merged[-1][1] + 1:

@@ -42,7 +42,7 @@ def for_one(operands: Sequence[str]) -> str:
 
 
 def qualifiers(cell: Cell) -> list[str]:
-    """The few words that must stand beside the cell's verdict, wherever that is shown."""
+    """Returns the few words that must stand beside the cell's verdict, wherever that is shown."""
     fixed = cell.block.fixed_operands() if cell.block.is_proof() else ()
     return list(filter(None, (for_one(fixed), cell.block.qualifier())))
 
@@ -60,7 +60,11 @@ def of_cell(evidence: Evidence) -> Badge:
 
 
 def of_engine(answers: Sequence[Evidence]) -> Badge:
-    """Its worst over several sizes. What it says of other code than the build's is never hidden."""
+    """Returns an engine's worst verdict over several sizes, with the qualifiers of them all.
+
+    Among equal verdicts it shows the weakest, so a pass of another binary or CPU is not hidden
+    behind a real pass.
+    """
     if not answers:
         return Badge("skipped", "–")
     worst = of_cell(min(answers, key=lambda each: (severity(each.cell), each.strength)))
@@ -103,7 +107,7 @@ def _limits(standing: Standing) -> Iterator[str]:
 
 
 def _at(known: Sequence[Knowledge]) -> str:
-    """Such as " at 512, 1024 and other sizes"."""
+    """Returns a text such as " at 512, 1024 and other sizes"."""
     others = ["other sizes"] if any(each.is_for_all_sizes for each in known) else []
     text = " and ".join(filter(None, (listed(each.bits for each in known), *others)))
     return f" at {text}" if text else ""
@@ -115,15 +119,16 @@ def left_out(standing: Standing) -> str:
 
 
 def of_standing(standing: Standing) -> Badge:
-    """What was found, and how strong the evidence on the rest is.
+    """Says what was found, and how strong the evidence is that nothing else leaks.
 
-    The sizes are left out only if the same holds at all that the implementation accepts.
+    It names the sizes, unless the same holds at every size that the implementation accepts.
     """
     if standing.state == "broken":
         return Badge("broken", _broken(standing))
     found = ", ".join(standing.leaking_kinds) or ("accepted only" if standing.sightings else "")
     is_weak = standing.state == "allowed" and standing.strength <= Strength.TESTED
-    if is_weak and (standing.is_modelled or not standing.is_claimed):  # The rest says nothing.
+    # Nothing useful is known of the rest.
+    if is_weak and (standing.is_modelled or not standing.is_claimed):
         seen = (each.cell.bits for each in standing.sightings if standing.is_modelled)
         return Badge(standing.state, found + at_sizes(seen, ""))
     groups: defaultdict[State, list[Knowledge]] = defaultdict(list)

@@ -56,7 +56,7 @@ void driver_require_success(int status, const char *function);
 /* Returns zeroed, page-aligned memory that is never freed. */
 void *driver_allocate(size_t size);
 
-/* Bytes in one number of `bits` bits for each lane. */
+/* Returns the bytes needed for one number of `bits` bits for each lane. */
 size_t subject_bytes(const subject *s, size_t bits);
 
 operands operands_allocate(const subject *s);

@@ -25,9 +25,10 @@ __attribute__((noreturn)) static inline void perf_timer_fail(const char *what) {
     _exit(EXIT_FAILURE);
 }
 
-/* Pins every thread where this one is, and counts them all with those that they start: work that
- * is handed to another thread would otherwise take no time. Naming the core makes Linux choose the
- * PMU of its kind, and a pinned event never shares its counter with another. */
+/* Pins every thread to the current core, and counts the event in all of them and in the threads
+ * that they start. Otherwise work that is handed to another thread would seem to take no time.
+ * Naming the core makes Linux choose the PMU for that kind of core. The event is `pinned`, so it
+ * never shares its counter with another. */
 static inline void perf_timer_open(perf_timer *timer, uint32_t type, uint64_t config) {
     struct perf_event_attr event = {.size = sizeof event, .type = type, .config = config};
     event.pinned = event.inherit = event.exclude_kernel = event.exclude_hv = 1;
@@ -52,7 +53,7 @@ static inline void perf_timer_open(perf_timer *timer, uint32_t type, uint64_t co
         const long descriptor = syscall(SYS_perf_event_open, &event, thread, core, -1, 0);
         if (descriptor >= 0 && sched_setaffinity(thread, sizeof only, &only) == 0) {
             timer->events[timer->count++] = (int)descriptor;
-        } else if (errno != ESRCH) { /* or else it has just ended */
+        } else if (errno != ESRCH) { /* ESRCH: the thread has just ended */
             perf_timer_fail("cannot be opened");
         }
     }

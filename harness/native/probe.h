@@ -19,10 +19,10 @@ static inline uint64_t ticks_of_chain(void) {
     return fenced_ticks() - start;
 }
 
-/* Returns the time of a run of no-ops, in thousandths of that of a chain of products. The no-ops
- * need the core's whole width, of which a second thread takes a part. The chain needs next to none,
- * and takes the clock's frequency out of the quotient. It runs twice, since an interrupt in it
- * would make the core look idler than it can be. */
+/* Returns 1000 times the time of a run of no-ops, divided by that of a chain of products.
+ * The no-ops use the core's whole width, so a second thread slows them. It hardly slows the chain,
+ * so dividing by that cancels the clock's frequency. The chain runs twice and the faster run
+ * counts, since an interrupt in it would make the core look idle. */
 __attribute__((noinline)) static uint64_t probe_core(void) {
     const uint64_t before = ticks_of_chain(), start = fenced_ticks();
     for (int step = 0; step < 1024; step++) {
@@ -32,14 +32,14 @@ __attribute__((noinline)) static uint64_t probe_core(void) {
     return PROBE_UNIT * idling / (1 + (before < after ? before : after));
 }
 
-/* A virtual CPU that has slept is placed anew by its host, which prefers an idle core. A shorter
- * sleep is spent polling, and moves nothing. */
+/* Sleeps, so that the host of a virtual machine places this CPU anew, preferably on an idle core.
+ * A shorter sleep would be spent polling, and would move nothing. */
 static inline void nap_for_another_core(void) {
     (void)usleep(NAP_MICROSECONDS);
 }
 
 typedef struct {
-    size_t spacing;      /* in calls */
+    size_t spacing;      /* calls between two probes */
     uint64_t idle_limit; /* the highest probe of an idle core */
     size_t patience;     /* how many higher ones in a row lead to a nap */
     uint64_t *probes;

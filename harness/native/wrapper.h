@@ -1,5 +1,5 @@
 /* For a wrapper: a shared object that meets ctexp.h by calling another one, so that the engines can
- * run it like any implementation. harness/wrapper.py builds it with LANES set to the inner one's.
+ * run it like any implementation. harness/wrapper.py sets LANES to the inner one's lanes.
  */
 #ifndef CTEXP_WRAPPER_H
 #define CTEXP_WRAPPER_H

@@ -17,10 +17,12 @@ HEADERS = ROOT / "harness" / "include"
 @dataclass(frozen=True)
 class Job:
     folder: Path  # the user's, in which nothing is written
-    scratch: Path  # in the cache. It lasts from build to build, and one job at a time has it
+    # A folder in the cache. It is kept between builds, and only one job uses it at a time.
+    scratch: Path
     cc: str
     opt: str | None  # None is the project's own
-    features: frozenset[str] | None  # of the CPU of --target; None if it is the host's
+    # The features of the CPU that --target names; None for the host.
+    features: frozenset[str] | None
     env: Mapping[str, str]  # the whole environment for the tool
     options: Sequence[str] = ()  # more arguments for the tool
     command: Sequence[str] = ()
@@ -35,21 +37,21 @@ class Made:
     flags: list[str] = field(default_factory=list)  # the settings that decided the code
     packages: list[Library] = field(default_factory=list)  # compiled in; `path` is a file
     archives: list[Path] = field(default_factory=list)  # linked in
-    inputs: list[Path] = field(
-        default_factory=list
-    )  # read by the tool, which may trust their dates
-    objects: list[Path] = field(default_factory=list)  # of the adapter, if they are apart
+    # The files that the tool read. ctexp watches them, because the tool may go by their dates.
+    inputs: list[Path] = field(default_factory=list)
+    objects: list[Path] = field(default_factory=list)  # the adapter's object files, if known
     warnings: list[str] = field(default_factory=list)
 
 
 @dataclass(frozen=True)
 class Builder:
     name: str  # for `[build] tool`, and a cell's `build.cc` unless it takes --cc
-    marker: str | None  # the file by which a folder is its project
+    marker: str | None  # the file that marks a folder as its project, such as Cargo.toml
     make: Callable[[Job], Made]  # runs at every build: the tool knows best what is stale
     tools: tuple[Tool, ...] = ()
     takes_cc: bool = False
     takes_opt: bool = False
     crosses: bool = True  # whether it can build for a foreign architecture
-    # Whether the project makes the shared object. Asked only if C sources lie beside the marker.
+    # Says whether the project itself makes the implementation. It is asked only if the folder also
+    # has sources that ctexp could compile.
     is_for_ctexp: Callable[[Path], bool] = lambda _folder: False

@@ -1,4 +1,4 @@
-"""Every tool that ctexp drives. Of two markers in one folder, the earlier decides."""
+"""Every tool that ctexp drives. If a folder is a project of several, the first one builds it."""
 
 from ctexp.harness.projects import cargo, cmake, command, go
 from ctexp.harness.projects.builder import Builder

@@ -35,7 +35,10 @@ def _defines_abi(folder: Path) -> bool:
 
 @contextlib.contextmanager
 def _leaving_no_lock_file(root: Path) -> Iterator[list[str]]:
-    """Yields Cargo's arguments. It writes a lock file beside what it builds, if there is none."""
+    """Yields arguments for Cargo, and sees that the project's Cargo.lock ends up as it was.
+
+    If there is none, Cargo writes one, which is removed afterwards.
+    """
     if (lock := root / "Cargo.lock").exists():
         yield ["--locked"]
         return
@@ -81,7 +84,7 @@ def _compile_with_glue(job: Job, project: Path) -> list[dict[str, Any]]:
 
 
 def _identity(folder: Path, read: list[Path]) -> Path:
-    """The file that a registry's crate came as, or else a list of its sources' hashes."""
+    """Returns a file that identifies a crate: its download, or a list of its sources' hashes."""
     registry, index = folder.parent.parent.parent, folder.parent.name
     if (download := registry / "cache" / index / f"{folder.name}.crate").is_file():
         return download
@@ -92,12 +95,16 @@ def _identity(folder: Path, read: list[Path]) -> Path:
 
 
 def _version(package_id: str) -> str:
-    """Of `URL#name@1.2.3`, `URL#1.2.3` or, from an older Cargo, `name 1.2.3 (URL)`."""
+    """Returns the version in `URL#name@1.2.3`, `URL#1.2.3` or the older `name 1.2.3 (URL)`."""
     return package_id.split()[1] if " " in package_id else re.split("[#@]", package_id)[-1]
 
 
 def _crates(job: Job, artifacts: list[dict[str, Any]], read: list[Path]) -> Iterator[Library]:
-    """Build scripts, macros and what only they need have no debug information."""
+    """Yields the crates that are compiled into the shared object.
+
+    Build scripts, macros and their dependencies are told apart by having no debug information, as
+    _PROFILE arranges.
+    """
     for artifact in artifacts[:-1]:
         folder, target = Path(artifact["manifest_path"]).parent, artifact["target"]
         is_code = {"lib", "rlib"} & {*target["kind"]} and artifact["profile"]["debuginfo"]

@@ -1,7 +1,7 @@
-"""The crate that puts the ABI around an adapter, with the settings of its project.
+"""Writes the glue crate, which puts the ABI around a Rust adapter.
 
 Cargo reads profiles, patches and the lock file only at the root of what it builds. The glue crate
-is that root, so it gets copies.
+is that root, so it gets copies of the project's.
 """
 
 import contextlib
@@ -71,12 +71,18 @@ def workspace_of(job: Job, folder: Path) -> Path:
     command = ["cargo", "locate-project", "--workspace", "--message-format=plain"]
     try:
         return Path(run(job, [*command, f"--manifest-path={folder}/Cargo.toml"])[:-1]).parent
-    except BuildFailed:  # It lies in a workspace and is no member. A real fault shows in the build.
+    # The crate may lie inside a workspace without being a member. A real fault will show in the
+    # build.
+    except BuildFailed:
         return folder
 
 
 def project_of(job: Job) -> Path:
-    """The crate whose settings apply: the adapter, or if it has none, the library that it names."""
+    """Returns the crate whose settings apply.
+
+    That is the adapter, unless it has no settings and no workspace. Then it is the adapter's first
+    `path` dependency.
+    """
     manifest = manifest_in(job.folder)
     has_settings = manifest.keys() & {"profile", "patch"} or any(
         (job.folder / name).exists() for name in _SETTINGS_FILES
@@ -99,9 +105,9 @@ def _with_absolute_paths(table: Table, root: Path) -> Table:
 
 
 def _inherited(profiles: Table, name: str) -> Table:
-    """The settings of a profile, with those that it inherits and Cargo's defaults."""
+    """Returns the settings of a profile, including inherited ones and Cargo's defaults."""
     names: list[str] = []
-    while name not in names:  # Cargo reports a circle.
+    while name not in names:  # Cargo itself will report a cycle.
         names.append(name)
         default = "dev" if name in ("dev", "test") else "release"
         name = profiles.get(name, {}).get("inherits", default)
@@ -115,7 +121,11 @@ def _inherited(profiles: Table, name: str) -> Table:
 
 
 def _spare_members(job: Job, profiles: Table, root: Path) -> None:
-    """`package."*"` is for all but the workspace's members, which the glue crate does not have."""
+    """Keeps a profile's `package."*"` settings from applying to the workspace's own members.
+
+    Cargo spares only the members of the workspace that it builds, which here is the glue crate's.
+    So each of the project's members gets an override that restores its settings.
+    """
     chosen, _ = split_profile(job.options)
     own = _inherited(profiles, chosen)
     if for_others := own["package"].get("*"):
@@ -128,7 +138,10 @@ def _spare_members(job: Job, profiles: Table, root: Path) -> None:
 
 
 def _features(adapter: Table) -> Table:
-    """Options such as --no-default-features reach only the glue crate, which hands them on."""
+    """Returns features for the glue crate that turn on the adapter's of the same names.
+
+    Options such as --no-default-features reach only the glue crate.
+    """
     own = adapter.get("features", {})
     hidden = {item for items in own.values() for item in items}
     optional = (
@@ -140,7 +153,7 @@ def _features(adapter: Table) -> Table:
 
 
 def _assignments(table: Table) -> Iterator[str]:
-    """In TOML, whose strings, numbers and arrays are written like JSON's."""
+    """Yields the table as TOML, which writes strings, numbers and arrays as JSON does."""
     for key, value in table.items():
         text = json.dumps(value, ensure_ascii=False, default=str)
         if isinstance(value, dict):
@@ -149,7 +162,7 @@ def _assignments(table: Table) -> Iterator[str]:
 
 
 def write(job: Job, project: Path) -> Path:
-    """Returns its Cargo.toml."""
+    """Writes the glue crate, and returns the path of its Cargo.toml."""
     package = manifest_in(job.folder).get("package")
     if not isinstance(package, dict) or "name" not in package:
         raise InputError(f"{job.folder}/Cargo.toml has no package. {START}")

@@ -34,7 +34,7 @@ def _declares_shared_library(folder: Path) -> bool:
 
 
 def _cxx(cc: str) -> dict[str, str]:
-    """The C++ compiler of the same family and version, if there is one."""
+    """Returns CXX set to the C++ compiler of the same family and version, if there is one."""
     for c_name, cxx_name in (("clang", "clang++"), ("gcc", "g++")):
         compiler = Path(host.require_tool(cc))
         sibling = compiler.with_name(compiler.name.replace(c_name, cxx_name))
@@ -49,7 +49,7 @@ def _configure(job: Job, flags: list[str]) -> list[_Target]:
         "CMAKE_PROJECT_INCLUDE": GLUE / "ctexp.cmake",
         "CMAKE_EXPORT_COMPILE_COMMANDS": "ON",
         "CMAKE_POLICY_DEFAULT_CMP0069": "NEW",  # or old projects' link-time optimisation is lost
-        # Or CMake appends a --dependency-file of its own, and the linker writes only the last.
+        # Otherwise CMake adds its own --dependency-file, and the linker writes only the last.
         "CMAKE_LINK_DEPENDS_USE_LINKER": "OFF",
         "CMAKE_STRIP": "true",
         "CTEXP_FLAGS": " ".join(flags),
@@ -97,7 +97,7 @@ def _implementation(job: Job, built: list[_Target]) -> _Target:
 
 
 def _compilations(job: Job) -> dict[Path, tuple[list[str], Path]]:
-    """For each object that is built: its command, and the folder in which that ran."""
+    """Returns, for each object file that was built, its command and the folder where that ran."""
     found = {}
     for entry in json.loads((job.scratch / "compile_commands.json").read_bytes()):
         command, folder = shlex.split(entry["command"]), Path(entry["directory"])
@@ -107,7 +107,7 @@ def _compilations(job: Job) -> dict[Path, tuple[list[str], Path]]:
 
 
 def _needed_to_configure(job: Job) -> Iterator[Path]:
-    """The project's files that CMake read, and the sources of every target, which must exist."""
+    """Yields the project's files that CMake read, and every target's sources, which must exist."""
     replies = job.scratch / _FILE_API / "reply"
     for file in (*replies.glob("cmakeFiles-v1-*.json"), *replies.glob("target-*.json")):
         reply = json.loads(file.read_bytes())

@@ -15,7 +15,11 @@ from ctexp.harness.projects.running import run
 
 
 def _require_own_output(job: Job, output: Path) -> None:
-    """Make does nothing if only its arguments or compiler differ, as those of variants do."""
+    """Raises InputError if the output is still the file that another command wrote.
+
+    Make rebuilds nothing if only its arguments or its compiler differ. One variant would then be
+    examined under the name of another.
+    """
     record = job.scratch.with_name(hashlib.sha256(os.fsencode(output.resolve())).hexdigest()[:16])
     version, command = repr(stamp(output)), shlex.join(job.command)
     if cross.is_foreign(job.machine):

@@ -33,7 +33,10 @@ _MODULE = "{{with .Module}}{{.Path}}\t{{with or .Replace .}}{{.Version}}\t{{.GoM
 
 
 def _adapter_package(folder: Path) -> str | None:
-    """In a package of its own, the function stays out of a library's interface."""
+    """Returns the package that declares ModExp, if any.
+
+    A library can put it into ./ctexp, to keep it out of its own interface.
+    """
     for package in ("./ctexp", "."):
         files = filter(Path.is_file, (folder / package).glob("*.go"))
         if any(_DECLARATION.search(file.read_bytes()) for file in files):
@@ -42,7 +45,10 @@ def _adapter_package(folder: Path) -> str | None:
 
 
 def _write_glue(folder: Path, package: str) -> list[Path]:
-    """Go takes files from outside the module, and resolves their imports within it."""
+    """Writes the glue into `folder`, and returns its Go files.
+
+    They need not be in the user's module: go build resolves their imports within it all the same.
+    """
     files = {file.name: file.read_bytes() for file in _GLUE.glob("*.go")}
     files["binding.go"] = _BINDING.format(package=json.dumps(package)).encode()
     files["ctexp.h"] = (ROOT / "harness" / "include" / "ctexp.h").read_bytes()
@@ -52,7 +58,10 @@ def _write_glue(folder: Path, package: str) -> list[Path]:
 
 
 def _linker_flags(goflags: str, options: Sequence[str]) -> str:
-    """The project's own, which a later -ldflags replaces whole. GOFLAGS may quote an entry."""
+    """Returns the project's own -ldflags, which ours must repeat since only the last one counts.
+
+    An entry of GOFLAGS may be quoted.
+    """
     entries = ["".join(each) for each in re.findall(r"""'([^']*)'|"([^"]*)"|(\S+)""", goflags)]
     words, flags = iter([*entries, *options]), ""
     for word in words:
@@ -63,7 +72,10 @@ def _linker_flags(goflags: str, options: Sequence[str]) -> str:
 
 
 def _dwarf_4(job: Job, experiments: str) -> dict[str, str]:
-    """Go 1.25 began to write DWARF 5, of a kind in which addr2line 2.40 finds no line."""
+    """Returns the variables that make Go write DWARF 4.
+
+    From 1.25 on, Go writes a kind of DWARF 5 in which addr2line 2.40 finds no line.
+    """
     env = {"GOEXPERIMENT": f"{experiments},nodwarf5".lstrip(",")}
     try:
         run(job, ["go", "env", "GOEXPERIMENT"], env)
@@ -73,9 +85,10 @@ def _dwarf_4(job: Job, experiments: str) -> dict[str, str]:
 
 
 def _modules(job: Job, package: str) -> Iterator[Library]:
-    """The others with code in the build. A downloaded one is known by its archive.
+    """Yields the modules with code in the build, except the adapter's own.
 
-    `.Main` would not tell the adapter's own module apart: it is set for all modules of a go.work.
+    A downloaded module is identified by its archive. `.Main` cannot tell the adapter's module
+    apart, because it is set for all modules of a go.work.
     """
     listing = run(job, ["go", "list", *job.options, "-deps", "-f", _MODULE, package], _ENV)
     *dependencies, own = listing.splitlines()  # Go lists a package after all that it imports.
@@ -88,7 +101,7 @@ def _modules(job: Job, package: str) -> Iterator[Library]:
 
 
 def _sources(job: Job, package: str) -> list[Path]:
-    """Those of every package in the build, but for the standard library's."""
+    """Returns the source files of every package in the build, except the standard library."""
     ranges = "".join("{{range ." + name + "}}{{$.Dir}}/{{.}}\n{{end}}" for name in _SOURCE_LISTS)
     template = "{{if not .Standard}}" + ranges + "{{end}}"
     listing = run(job, ["go", "list", *job.options, "-deps", "-f", template, package], _ENV)
@@ -96,7 +109,7 @@ def _sources(job: Job, package: str) -> list[Path]:
 
 
 def _require_same_files_with_cgo(job: Job, package: str) -> None:
-    """The glue needs cgo, and a project that is built without may choose other code by it."""
+    """Raises InputError if turning cgo on, as the glue needs, changes which files are compiled."""
     listing = ["go", "list", *job.options, "-deps", "-f", _FILES, package]
     without, with_it = (set(run(job, listing, env).splitlines()) for env in ({}, _ENV))
     if changed := sorted(without ^ with_it):
@@ -108,7 +121,7 @@ def _require_same_files_with_cgo(job: Job, package: str) -> None:
 
 
 def _settings(job: Job, built: Path) -> list[str]:
-    """What Go says that it built with. Go 1.19 says nothing of a shared object."""
+    """Returns the build settings that Go recorded. Go 1.19 reports none for a shared object."""
     listing = run(job, ["go", "version", "-m", built])
     return re.findall(r"^\tbuild\t(?!CGO_\w+=$)(.*)$", listing, re.MULTILINE)
 
@@ -124,7 +137,7 @@ def _make(job: Job) -> Made:
     imported = run(job, ["go", "list", *job.options, "-f", "{{.ImportPath}}", package], _ENV)
     glue = _write_glue(job.scratch / "ctexp-glue", imported.strip())
     output = job.scratch / "adapter.so"
-    output.unlink(missing_ok=True)  # Go would keep it although an archive of cgo's has changed.
+    output.unlink(missing_ok=True)  # Go would keep it even if an archive for cgo has changed.
     ldflags = f"{_linker_flags(go['GOFLAGS'], job.options)} {_KEEP_DEBUG_INFORMATION}".lstrip()
     ours = ["-buildmode=c-shared", "-trimpath=false", f"-ldflags={ldflags}", "-o", str(output)]
     run(job, ["go", "build", *job.options, *ours, *glue], _ENV | _dwarf_4(job, go["GOEXPERIMENT"]))

@@ -1,4 +1,4 @@
-"""Runs a builder in a folder of the cache, and keeps its product where nothing changes it."""
+"""Runs a project's tool in a folder of the cache, and keeps a copy of what it builds."""
 
 import hashlib
 import json
@@ -31,9 +31,10 @@ def _keep(file: Path, name: str) -> Path:
 
 
 def _is_backdated(scratch: Path) -> bool:
-    """Make and Cargo take an input for unchanged unless it is newer than what they made of it.
+    """Says whether an input has changed since the last build, but is not newer than that build.
 
-    It may have been replaced by an older file, or saved while they ran.
+    Make and Cargo would miss such a change. It happens if a file is replaced by an older one, or is
+    saved while they run.
     """
     try:
         built_ns = scratch.stat().st_mtime_ns
@@ -65,7 +66,10 @@ def _run(builder: Builder, job: Job) -> Made:
 
 
 def _require_same_libraries(made: Path, kept: Path, env: Mapping[str, str]) -> None:
-    """The copy would silently take the system's library of the same name."""
+    """Raises InputError if the copy in the cache would not load the libraries of the original.
+
+    The copy might silently take a system library of the same name.
+    """
     there, here = ({*map(Path.resolve, libraries.loaded_with(so, env))} for so in (made, kept))
     if lost := sorted(there - here):
         raise InputError(

@@ -17,7 +17,7 @@ _SIGNS_OF_PRODUCTS = {"CACHEDIR.TAG", "CMakeCache.txt", "pyvenv.cfg"}
 def run(
     job: Job, command: Sequence[str | Path], env: Mapping[str, str] = {}, merged: bool = False
 ) -> str:
-    """Returns its output. `merged` is for a tool that writes errors to either stream."""
+    """Runs the tool, and returns its output. Use `merged` if it writes errors to either stream."""
     done = processes.run(
         command, cwd=job.folder, env={**job.env, **env}, merged=merged, answers=processes.ANY_EXIT
     )
@@ -27,7 +27,7 @@ def run(
 
 
 def installed_by(remedy: str) -> Callable[[str], str]:
-    """A `Tool.locate` for a tool that is best got some other way than by apt."""
+    """Returns a `Tool.locate` that suggests `remedy`, in place of apt, if the tool is missing."""
 
     def locate(name: str) -> str:
         try:
@@ -39,14 +39,17 @@ def installed_by(remedy: str) -> Callable[[str], str]:
 
 
 def write_if_changed(path: Path, data: bytes) -> None:
-    """Build tools take a newer file for a changed one."""
+    """Leaves a file alone if it has that content, since build tools rebuild for a newer date."""
     if not path.is_file() or path.read_bytes() != data:
         path.parent.mkdir(parents=True, exist_ok=True)
         path.write_bytes(data)
 
 
 def files_below(folder: Path, signs: Set[str] = frozenset()) -> Iterator[Path]:
-    """Without hidden files, other tools' products, and folders with a file named in `signs`."""
+    """Yields the files below a folder, except hidden ones and those in other tools' build folders.
+
+    It also skips each subfolder that has a file named in `signs`.
+    """
     for parent, folders, names in os.walk(folder):
         if parent != str(folder) and _SIGNS_OF_PRODUCTS.union(signs).intersection(names):
             folders.clear()
@@ -57,6 +60,6 @@ def files_below(folder: Path, signs: Set[str] = frozenset()) -> Iterator[Path]:
 
 
 def own_files(folder: Path) -> Iterator[Path]:
-    """Sources and project files, without what a build by hand has left."""
+    """Yields a project's sources and project files, without what a build by hand has left."""
     files = files_below(folder)
     return (f for f in files if f.suffix in _SOURCE_SUFFIXES or f.name in _PROJECT_FILES)

@@ -1,5 +1,5 @@
-# Included after each project(). Once all targets are known, it adds debug information to them, the
-# ABI to `ctexp-adapter`, and lists the libraries in ctexp-libraries.txt.
+# CMake includes this after each project(). Once all targets are known, it gives them debug
+# information, adds the ABI to `ctexp-adapter`, and lists the libraries in ctexp-libraries.txt.
 include_guard(GLOBAL)
 if(CMAKE_VERSION VERSION_LESS 3.21)
   message(FATAL_ERROR "ctexp needs CMake 3.21 or later: pip install cmake")

@@ -1,5 +1,5 @@
 // What a call through the ABI does once it is on a goroutine. The prover starts at contextSize,
-// prepare and modexp, so they have the ABI's parameters and nothing else reads an operand.
+// prepare and modexp. So they take the ABI's parameters, and no code before them reads an operand.
 
 package main
 

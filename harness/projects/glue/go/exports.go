@@ -38,8 +38,8 @@ func ctexp_go_release(handle unsafe.Pointer) {
 	(*cgo.Handle)(handle).Delete()
 }
 
-// Counts the caller's and those that the program started. NumGoroutine would also count the one
-// that initialised the packages, for as long as that takes to end.
+// Counts the calling goroutine and those that the program started. NumGoroutine would also count
+// the one that initialised the packages, which may not have ended yet.
 //
 //export ctexp_go_goroutines
 func ctexp_go_goroutines() C.size_t {
