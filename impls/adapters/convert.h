@@ -18,7 +18,7 @@ static inline uint64_t top_bit_mask(uint64_t word) {
     return mask;
 }
 
-/* Returns the number of words below the leading zero ones. */
+/* Returns the number's length in words, without its leading zero words. */
 static inline size_t trimmed_length(const uint64_t *words, size_t count) {
     size_t length = 0;
     for (size_t i = 0; i < count; i++) {
@@ -32,7 +32,7 @@ static inline size_t trimmed_length(const uint64_t *words, size_t count) {
 static inline void copy_padded(ctexp_limb *to, const ctexp_limb *from, size_t used, size_t count) {
     for (size_t i = 0; i < count; i++) {
         size_t position = i;
-        __asm__("" : "+r"(position)); /* Or the loop may count from -used, a secret. */
+        __asm__("" : "+r"(position)); /* Or the compiler may count from the secret -used. */
         to[i] = from[i] & top_bit_mask(position - used);
     }
 }

@@ -26,9 +26,9 @@ typedef struct {
     _Alignas(uint64_t) uint32_t scratch[];
 } bearssl_context;
 
-/* Returns the room that its RSA leaves for the first of its two exponentiations, which decides the
- * window: a buffer of eight of the largest factors, less three numbers that it keeps. A modulus
- * above that largest factor gets the buffer of a library that is configured for it. */
+/* Returns the scratch that BearSSL's RSA leaves for the first of its two exponentiations, which
+ * decides the window. Its buffer holds eight of the largest factors, and it keeps three numbers
+ * there. A larger modulus gets the buffer of a library that is configured for that size. */
 static size_t scratch_words(size_t bits) {
     size_t largest = bits > MAX_RSA_FACTOR ? bits : MAX_RSA_FACTOR;
     size_t buffer = 8 * (2 + DIGITS(largest, WIDTH));
@@ -36,8 +36,8 @@ static size_t scratch_words(size_t bits) {
     return buffer - 3 * (number + number % 2);
 }
 
-/* The first word is the public length: 32 for each digit below the top one, plus that one's bits.
- */
+/* Converts to BearSSL's format, whose first word is the public length: 32 for each digit below the
+ * top one, plus the bits of the top one. */
 static void to_i31(uint32_t *words, const ctexp_limb *number, size_t bits) {
     words[0] = (uint32_t)(bits + (bits - 1) / WIDTH);
     for (size_t i = 0; i < DIGITS(bits, WIDTH); i++) {

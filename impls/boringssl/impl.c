@@ -3,7 +3,7 @@
 #include "adapters/convert.h"
 
 #include <openssl/bn.h>
-#include <openssl/is_boringssl.h> /* Without it, OpenSSL's bn.h would do. */
+#include <openssl/is_boringssl.h> /* Fails the build if bn.h is OpenSSL's. */
 
 typedef struct {
     size_t limbs;

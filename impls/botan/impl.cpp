@@ -19,7 +19,7 @@ BigInt monty_execute(const Montgomery_Exponentation_State &powers, const BigInt 
 } // namespace Botan
 
 // Does what BOTAN_MLOCK_POOL_SIZE=0 does: numbers come from calloc, not from a pool of locked
-// memory. Setting that pool up takes system calls, which would leave no proof.
+// memory. Setting that pool up takes system calls, which the prover cannot follow.
 extern "C" size_t __wrap__ZN5Botan2OS24get_memory_locking_limitEv() {
     return 0;
 }

@@ -104,8 +104,8 @@ static int append_piece(mb_context *c, ctexp_limb *result, const ctexp_limb *bas
     return failed;
 }
 
-/* The library refuses an exponent that is longer than the modulus, which the ABI allows. The low
- * limbs of such a one are appended in pieces. */
+/* The library refuses an exponent that is longer than the modulus, but the ABI allows one. So the
+ * top of a long exponent goes first, and its lower limbs are appended in pieces. */
 static int modexp(void *context, ctexp_limb *result, const ctexp_limb *base,
                   const ctexp_limb *exponent, size_t exponent_bits) {
     mb_context *c = context;
@@ -128,6 +128,6 @@ const ctexp_impl ctexp_implementation = {
     .modexp = modexp,
 };
 
-#elif !defined(__clang_analyzer__) /* which runs where the library is not installed */
+#elif !defined(__clang_analyzer__) /* The lint must pass without the library. */
 #error "crypto_mb/exp.h is missing: .venv/bin/pip install ipp-crypto-include"
 #endif

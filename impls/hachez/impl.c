@@ -12,7 +12,7 @@
 #endif
 
 /* Their square-and-multiply, made regular: a zero bit multiplies by 1, chosen under a mask.
- * Whatever leaks is then the multiplication's doing. */
+ * Any leak then comes from the multiplication. */
 static const window_method method = {.window = 1, .layout = &table_masked_scan};
 
 static size_t p_for(size_t bits) {

@@ -22,12 +22,12 @@ int abi_prepare(void *context, const limb *modulus, size_t bits);
 int abi_prepare_on(void *context, const limb *modulus, size_t bits, size_t n,
                    const amm_kernel *kernel);
 
-/* One operation each. A call takes the previous call's result, as in an exponentiation. */
+/* Kernels to time, of one product each. As in an exponentiation, each uses the last result. */
 void abi_run_mul(void *context);
 void abi_run_sqr(void *context);
 void abi_run_half_mul(void *context);
 
-/* "mul" and "sqr". */
+/* The first two of those, named "mul" and "sqr". */
 extern const ctexp_kernel abi_kernels[];
 
 /* Defines ctexp_implementation, with one lane, for a context that starts with an abi_context.

@@ -17,14 +17,14 @@ NULL = "0"
 
 @dataclass(frozen=True)
 class Arithmetic:
-    """One reduction, written for both kinds of product."""
+    """One reduction in two versions: for adx_resident.py (up to 8 limbs) and for adx_tiled.py."""
 
     prefix: str
     resident: adx_resident.Reduction
     tiled: adx_tiled.Reduction
 
     def multiplication(self, asm: Listing, kind: str, limbs: int, rows: int, shift: int) -> str:
-        """Emits a function that divides by `shift` limbs, and returns its name."""
+        """Emits a multiplication that divides by 2^(64 shift), and returns its name."""
         name = f"{self.prefix}_adx_{kind}_{limbs}"
         formula = f"r[{limbs}] = a[{limbs}] * b[{rows}] / 2^{64 * shift} mod m[{limbs}]"
         if limbs <= adx_resident.MAX_LIMBS:
@@ -66,7 +66,9 @@ def word_by_word_kernel(
 
 @contextmanager
 def module(asm: Listing, generator: str, table: str) -> Iterator[dict[int, Kernel]]:
-    """Ends with the amm_sized_kernel list `table`, of the kernels that the body enters by size.
+    """Wraps the body's code into a .S file, which ends with an amm_sized_kernel list named `table`.
+
+    The body adds its kernels to the yielded dictionary, by their number of limbs.
 
     A build without CTEXP_KERNEL_ADX gets an empty list, in directives that any target accepts.
     """

@@ -31,7 +31,7 @@ T = Limbs("rsp")
 SAVED_RESULT = T[2 * MAX_LIMBS]
 FRAME_LIMBS = 2 * MAX_LIMBS + 1
 
-# Finishes from T's low limbs in the window and its other `rows` limbs in memory.
+# Emits the reduction of T, whose low limbs are in the window and other `rows` limbs in memory.
 Reduction = Callable[[Listing, Window, int], None]
 
 

@@ -1,8 +1,8 @@
 """The steps that every ADX kernel is made of.
 
 A *window* is a run of consecutive limbs of a sum, held in registers, lowest first. A *row* adds
-one limb times a window's width of limbs to it. The lowest limb is then final and retires, and its
-register takes the new top limb, so the window moves up by renaming alone.
+one limb times a window's width of limbs to it. The lowest limb is then final, and *retires* from
+the window. Its register takes the new top limb, so the window moves up without moving any data.
 
 mulx leaves the flags as they are, adcx uses only CF and adox only OF. A row therefore adds the low
 halves of its products on one carry chain and the high halves on another, at the same time.
@@ -13,7 +13,7 @@ from collections.abc import Callable, Sequence
 from x86_listing import Limbs, Listing
 
 Window = tuple[str, ...]
-# Step 7, from the result, the limbs of T with its carry in CF, and the modulus.
+# Emits step 7, given the result's address, the limbs of T with its carry in CF, and the modulus.
 LastStep = Callable[[Listing, Limbs, Sequence[str], Limbs], None]
 
 WINDOW: Window = ("r8", "r9", "r10", "r11", "r12", "r13", "r14", "r15")
@@ -26,7 +26,7 @@ NEGATED, K0, PRECOMPUTED, K1 = 264, 528, 530, 531
 
 
 def advanced(window: Window) -> Window:
-    """The window one limb further up."""
+    """Returns the window's registers after it has moved up by one limb."""
     return window[1:] + window[:1]
 
 
@@ -90,7 +90,7 @@ def row(
 def opening_row(
     asm: Listing, window: Window, multiplicand: Limbs, *, retire_to: str, first: int = 0
 ) -> Window:
-    """As `row`, for a window that holds nothing yet, which takes one chain. `first` is 0 or 1."""
+    """Emits `row` for a window that is still empty, so one carry chain does. `first` is 0 or 1."""
     above = advanced(window)
     asm("mulx", above[first], window[first], multiplicand[first])
     asm("mov", retire_to, 0 if first else window[0])
@@ -113,7 +113,7 @@ def reduction_row(
 
 
 def two_reduction_rows(asm: Listing, window: Window, modulus: Limbs, *, spare: str) -> Window:
-    """Two of `reduction_row`, of which the second need not wait for the first.
+    """Emits two reduction rows, whose second quotient need not wait for the first row.
 
     Both quotients come from one product: the window times -1/m, mod 2^128.
     """

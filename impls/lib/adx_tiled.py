@@ -46,7 +46,7 @@ class Frame:
         return self.t.start + 2 * self.limbs
 
 
-# Finishes from T in the frame, which has `rows` limbs more than the modulus.
+# Emits the reduction of T in the frame. T has `rows` limbs more than the modulus.
 Reduction = Callable[[Listing, Frame, int], None]
 
 
@@ -59,7 +59,7 @@ def _advance(asm: Listing, pointer: Limbs, limbs: int) -> None:
 
 
 def tiles(asm: Listing) -> None:
-    """The subroutines. Each retires its limbs to `sum`, except `reduce`, whose limbs are zero."""
+    """Emits the tiles. Each writes its retired limbs to `sum`, except `reduce`, whose are 0."""
     for width in (FULL, NARROW):
         _tile(asm, "set", width, "window += multipliers * multiplicand")
         _tile(asm, "add", width, "window += multipliers * multiplicand + sum")
@@ -136,13 +136,13 @@ def squaring(asm: Listing, name: str, summary: str, limbs: int, reduce: Reductio
 
 
 def _strips(rows: int) -> Iterator[tuple[int, Window]]:
-    """Each strip's first row and its window."""
+    """Yields each strip's first row and its window."""
     for start in range(0, rows, FULL):
         yield start, WINDOW[: min(FULL, rows - start)]
 
 
 def call_tiles(asm: Listing, first: str, others: str, width: int, limbs: int) -> None:
-    """Takes the window across `limbs` limbs of the multiplicand, by tiles of these two kinds."""
+    """Calls tiles across `limbs` limbs of the multiplicand: one of kind `first`, then `others`."""
     for column in range(0, limbs, width):
         asm("call", _tile_name(others if column else first, width))
 
@@ -150,7 +150,8 @@ def call_tiles(asm: Listing, first: str, others: str, width: int, limbs: int) ->
 def _product_strip(
     asm: Listing, window: Window, target: Limbs, first_tile: str, limbs: int, *, fresh: bool
 ) -> None:
-    """Adds a strip to `limbs` limbs of `target`, taken as zero if `fresh`, and extends it."""
+    """Adds a strip to `limbs` limbs of `target`, which count as zero if `fresh`, and stores the
+    strip's top limbs above them."""
     asm("lea", SUM.register, target.address)
     if fresh:
         for register in window:

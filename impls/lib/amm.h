@@ -39,7 +39,7 @@ const amm_kernel *amm_kernel_for(size_t n);
 extern const amm_kernel mm_portable;
 const amm_kernel *mm_kernel_for(size_t n);
 
-/* What serves the sizes that have no kernel of their own. */
+/* The kernels for the sizes that have none of their own. */
 #if CTEXP_KERNEL_UMULH
 extern const amm_kernel amm_umulh, mm_umulh;
 #define AMM_ANY_SIZE amm_umulh

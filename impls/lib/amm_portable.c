@@ -9,12 +9,12 @@
 #define INLINE static inline
 #endif
 
-/* A sum of three limbs. The usual way to its top limb is to compare double limbs after each
- * addition, which gcc may do by branching. Here that limb is recovered from an estimate.
+/* A column's sum, which needs three limbs. The usual way to find the top limb is to compare double
+ * limbs after each addition, which gcc may do by branching. Here it comes from an estimate.
  *
- * Each of a column's terms, fewer than 2^10, loses less than 1 to the estimate. So the estimate is
- * above floor(sum / 2^96), by at most 2 SLACK. `low` has that quotient's lowest 32 bits, and taking
- * them away leaves 2^32 times the top limb, plus an excess that a shift drops. */
+ * The estimate drops less than 1 from each of fewer than 2^10 terms, and starts at SLACK. So it is
+ * above floor(sum / 2^96), by at most 2 SLACK. Subtracting that quotient's low 32 bits, which are
+ * the top of `low`, leaves 2^32 times the top limb, plus an excess that a shift drops. */
 typedef struct {
     double_limb low; /* the sum mod 2^128 */
     limb estimate;   /* SLACK, and floor(product / 2^96) for each product */

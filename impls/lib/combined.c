@@ -1,5 +1,5 @@
-/* mont_mul(a, b) reduces the growing product once for each limb of b. Here the multiplicand is
- * reduced in its place, so one chain of reductions serves both products:
+/* mont_mul(a, b) reduces the growing product once for each limb of b. Here the multiplicand a is
+ * reduced instead, so one chain of reductions serves both products:
  *
  *     a * b / 2^(64 (n - 1)) = the sum of b[j] * (a / 2^(64 (n - 1 - j)) mod m)
  */

@@ -21,10 +21,10 @@ typedef struct {
 } folding_constants;
 
 /* Turns a context of n = 4 s limbs on amm_kernel_for(n) into one that folds, and that reads
- * `constants` from then on. In the contracts of mont.h, R is then 2^(64 s) as a factor and still
- * 2^(64 n) as a bound, and no result is promised to be below 2 m. mont_mul, mont_sqr and
- * mont_encode serve it. So does mont_decode, which reduces fully only if m has all 64 n bits
- * (Remark 3). */
+ * `constants` from then on. The contracts of mont.h then change: a product is divided by
+ * 2^(64 s), and is below 2^(64 n) but not always below 2 m. Use only mont_mul, mont_sqr,
+ * mont_encode and mont_decode. The last reduces fully only if m has all 64 n bits (Remark 3), so
+ * call folding_finish after it. */
 void folding_init(mont_ctx *mont, folding_constants *constants);
 
 /* Reduces what mont_decode returned below m, which is no work for a modulus of 64 n bits. */

@@ -40,7 +40,7 @@ TAB_ENTRIES = 8
 
 
 def reduce_resident(asm: Listing, window: Window, limbs: int) -> None:
-    """Steps 2 to 15 for 8 limbs. Each pass takes the window up, and `rewind` brings it back."""
+    """Steps 2 to 15 for 8 limbs. Each pass moves the window up, and `rewind` moves it back."""
     t, modulus, s = adx_resident.T, adx_resident.MODULUS, limbs // 4
     constants, carries = Limbs("rsi"), adx_resident.RESULT.register
     asm("mov", constants.register, modulus[PRECOMPUTED])

@@ -47,7 +47,7 @@ def routine(
 
 @contextmanager
 def repeated(asm: Listing) -> Iterator[None]:
-    """Runs the body COUNT times, which may be 0, and leaves the flags to it."""
+    """Runs the body COUNT times, which may be 0, without touching the flags."""
     asm("cbz", COUNT, "2f")
     asm.line("1:")
     yield

@@ -17,7 +17,7 @@ typedef enum {
  * The ops engine supplies it. */
 void hook_observe(hook_operation operation, limb *output, size_t limbs, const void *site);
 
-/* Stands once at the end of every function that multiplies or squares modulo m, after the last
+/* Put this once at the end of every function that multiplies or squares modulo m, after the last
  * write to its output. The engine neither sees nor corrupts an operation that lacks it. */
 #if CTEXP_OPS_HOOK
 #define HOOK(operation, output, limbs)                                                             \

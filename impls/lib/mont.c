@@ -67,7 +67,7 @@ void mont_init_partly(mont_ctx *mont, const limb *modulus, size_t bits, size_t n
     limbs_negate(mont->modulus.negated, mont->modulus.value, n);
     mont->modulus.k1 = next_inverse_limb(&mont->modulus);
 
-    /* 2^(bits - 1) is below m, and at most 64 doublings away from R, plus 64 a spare limb. */
+    /* Double 2^(bits - 1), which is below m, up to R: at most 64 times, plus 64 per spare limb. */
     limbs_set(mont->one, n, 0);
     mont->one[(bits - 1) / LIMB_BITS] = (limb)1 << ((bits - 1) % LIMB_BITS);
     for (size_t power = bits - 1; power < n * LIMB_BITS; power++) {

@@ -30,7 +30,7 @@ class Limbs:
 
 class Listing(listing.Listing):
     def hot_loop(self) -> None:
-        """The label `1`, aligned as the CPU fetches."""
+        """Starts a loop at the label `1`, aligned to the 32 bytes that the CPU fetches at once."""
         self(".p2align", 5)
         self.line("1:")
 

@@ -28,8 +28,8 @@ static int power(mbedtls_context *c, mbedtls_mpi *result, mbedtls_mpi base, mbed
     return mbedtls_mpi_exp_mod(result, &base, &exponent, &modulus, &c->r_squared);
 }
 
-/* The library refuses an exponent above MBEDTLS_MPI_MAX_BITS, which the ABI allows. The low limbs
- * of such a one are appended singly: result = result^(2^64) * base^limb. */
+/* The library refuses an exponent above MBEDTLS_MPI_MAX_BITS, but the ABI allows one. So its low
+ * limbs are appended one at a time: result = result^(2^64) * base^limb. */
 static int append_limb(mbedtls_context *c, mbedtls_mpi base, const ctexp_limb *limb) {
     const ctexp_limb radix[] = {0, 1};
     mbedtls_mpi modulus = view(c->modulus, c->limbs);

@@ -56,7 +56,7 @@ class Sum:
 
     @staticmethod
     def constants(radix: Radix) -> dict[str, float]:
-        """By label, the value in every lane."""
+        """Returns the constants that the code loads, by label. Each fills a whole vector."""
         return {_bias_label(radix): radix.bias, _inverse_base_label(radix): 1 / radix.base, ONES: 1}
 
     @staticmethod

@@ -1,4 +1,5 @@
-/* Runs the first engine that takes the size, as many times as it needs to fill the lanes. */
+/* The ABI of `fastest` and its batches. For each size it picks the first implementation of engine.h
+ * that accepts the size. If that has fewer lanes than the build, it is run several times. */
 #include "lib/fma/engine.h"
 #include "lib/fma/tuned.h"
 #include "lib/limbs.h"
@@ -28,7 +29,7 @@ typedef struct {
     alignas(CACHE_LINE) unsigned char parts[]; /* a context of the engine for each run */
 } dispatch_context;
 
-/* The candidates of `kernel` in the manifests. One that this build lacks is NULL. */
+/* The candidates for `kernel` under [tune] in the manifests. One that this build lacks is NULL. */
 enum { SCALAR = 1, AVX2, IFMA };
 static const ctexp_impl *const candidates[IFMA + 1] = {
     [SCALAR] = &scalar_engine,

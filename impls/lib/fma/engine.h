@@ -10,7 +10,7 @@
 #define FMA_LANES 1
 #endif
 
-/* The first two of each one's kernels. */
+/* Where "mul" and "sqr" stand in each implementation's `kernels`. */
 enum { ENGINE_MUL, ENGINE_SQR };
 
 /* Returns the window for an exponent, up to `widest`. Going from w - 1 to w costs 2^(w - 1)

@@ -4,7 +4,7 @@ A fold removes the low h digits d of t through a table of T[i] = B^(i - h) mod m
 
     t / B^h = floor(t / B^h) + sum of d[i] T[i]    mod m
 
-A result is about h B times m, so a number has one digit more than the table's rows.
+A result is about h B times m, so a number has one digit more than m, or any T[i], needs.
 """
 
 from dataclasses import dataclass
@@ -25,7 +25,7 @@ class Fold:
     t: Digits
     rows: int
     out: Digits
-    last: bool  # of a reduction, so that `out` is a number and nothing lies above it
+    last: bool  # The last fold of a reduction writes the result, and nothing lies above that.
 
 
 def reduce(asm: Listing, blocks: Blocks, layout: Layout) -> None:
@@ -38,6 +38,7 @@ def reduce(asm: Listing, blocks: Blocks, layout: Layout) -> None:
 
 
 def set_up(asm: Listing, blocks: Blocks, layout: Layout) -> None:
+    """Emits code that finds the table's surplus, by folding a t of zero, and stores it negated."""
     for rows in sorted(set(layout.radix.folds)):
         surplus = _table_surplus(layout, rows)
         _fold(asm, blocks, layout, Fold(layout.number(WORKSPACE, PRODUCT), rows, surplus, True))
@@ -69,7 +70,7 @@ def _fold(asm: Listing, blocks: Blocks, layout: Layout, fold: Fold) -> None:
         }
         block = Block(layout, stop - start, layout.stride, first=start == 0)
         block.finish()
-        # If t goes on, its next vector takes the carry. A number may end with the table's digits.
+        # The carry needs one more vector, unless the result ends where the table's rows do.
         if stop == len(columns) and (not fold.last or len(columns) < layout.vectors):
             block.add_top(carry=fold.last)
         blocks.call(block.asm, pointers, fold.rows // 2)

@@ -7,7 +7,7 @@ from x86_listing import Listing
 
 RESULT, TABLE, ENTRIES, INDICES = "rdi", "rsi", "rdx", "rcx"
 ENTRY, REMAINING = "r8", "rax"
-MAX_KEPT = 11  # vectors of the result in registers, from ymm0 up
+MAX_KEPT = 11  # the most vectors of the result that one pass keeps in registers, from ymm0 up
 MASKED, MASK, WANTED, CURRENT, MINUS_ONE = (f"ymm{MAX_KEPT + i}" for i in range(5))
 
 

@@ -21,9 +21,9 @@ typedef double fma_digit;
 /* Round to nearest, with every exception masked. Products of doubles need it. */
 #define FMA_MXCSR 0x1f80
 
-/* A workspace is these numbers in a row: m, -1 / m mod R, scratch that is zero at first, and from
- * FMA_FOLD_TABLE on B^-j mod m, for j from `rows` down to 1. A kernel with rows ignores the first
- * two. */
+/* A workspace is an array of numbers. The first two are m and -1 / m mod R, which only Montgomery's
+ * reduction uses. Scratch follows, which starts as zero. The fold's table starts at FMA_FOLD_TABLE,
+ * and holds B^-j mod m for j from `rows` down to 1. */
 enum { FMA_MODULUS, FMA_NEGATED_INVERSE, FMA_FOLD_TABLE = 15 };
 
 typedef struct fma_kernel {
@@ -36,7 +36,7 @@ typedef struct fma_kernel {
     size_t rows;           /* h, of the fold's table; 0 for Montgomery's reduction */
     size_t reduced_digits; /* R = B^reduced_digits */
 
-    /* Completes a workspace whose constants are set. */
+    /* Derives the reduction's other constants. Call it once the numbers above are set. */
     void (*set_up)(fma_digit *workspace);
 
     /* Set r = a * b / R mod m and r = a * a / R mod m. r may be a or b. For |a| and |b| below
@@ -44,7 +44,7 @@ typedef struct fma_kernel {
     void (*mul)(fma_digit *workspace, fma_digit *r, const fma_digit *a, const fma_digit *b);
     void (*sqr)(fma_digit *workspace, fma_digit *r, const fma_digit *a);
 
-    /* Sets each element j of r to that of number indices[j % 4] in the table. */
+    /* Copies each element j of r from the table's entry indices[j % 4]. It reads every entry. */
     void (*gather)(fma_digit *r, const fma_digit *table, size_t entries, const limb *indices);
 } fma_kernel;
 

@@ -1,7 +1,8 @@
 """Assembles the kernels of kernel.h for one number of lanes.
 
 Read fold.py and montgomery.py first, then winograd.py, multiply.py, product.py and columns.py.
-radix.py has the bounds.
+radix.py has the bounds. layout.py and workspace.py say where the digits lie, and gather.py is the
+table scan. README.md explains the terms.
 """
 
 from collections.abc import Iterable, Mapping
@@ -76,7 +77,7 @@ def _constants(asm: Listing, lanes: int, radices: Iterable[Radix]) -> None:
 
 
 def source(lanes: int, min_bits: int, windows: Mapping[Radix, int], truncated: bool = True) -> str:
-    """Kernels for moduli from `min_bits` up: one for each radix in `windows`, with its window."""
+    """Returns a .S file for moduli from `min_bits` up, with a kernel for each key of `windows`."""
     asm = Listing()
     blocks = Blocks(asm, PREFIX)
     asm.line("#if CTEXP_KERNEL_FMA")

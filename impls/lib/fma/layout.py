@@ -37,7 +37,7 @@ class Layout:
 
     @property
     def span(self) -> int:
-        """The neighbouring digits, or columns, that one vector holds."""
+        """How many neighbouring digits, or columns, of one number a vector holds."""
         return VECTOR_DOUBLES // self.lanes
 
     @property
@@ -50,7 +50,8 @@ class Layout:
 
     @property
     def stride(self) -> int:
-        """Bytes between numbers. A vector of zeros parts them, for loads that overhang an end."""
+        """The bytes from one number to the next. A vector of zeros lies between them, for loads
+        that reach past an end."""
         return (self.vectors + 1) * VECTOR_BYTES
 
     def number(self, register: str, index: int = 0) -> Digits:

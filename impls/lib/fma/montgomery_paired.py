@@ -1,7 +1,8 @@
 """montgomery.py's reduction on the sums of winograd.py, for numbers too long for a fold's table.
 
-All columns of a block take the same rows, so m and m' are copied between zeros. From one block to
-the next, the digits' surplus gains or loses the rows in which they differ.
+Winograd's method needs the same rows in all columns of a block, so m and m' are padded with zeros
+at both ends. Neighbouring blocks differ in a few rows, so the digits' surplus is not summed anew
+for each: those rows are added to it or taken from it.
 """
 
 from itertools import pairwise

@@ -4,8 +4,8 @@ With halves of h digits, a = a0 + a1 B^h, Karatsuba's product is
 
     t = a0 b0 + a1 b1 B^(2 h) + ((a0 + a1) (b0 + b1) - a0 b0 - a1 b1) B^h
 
-The columns of t that the reduction multiplies become digits. The others are only added to, and
-skip their carries where the bounds of radix.py allow it.
+The columns of t that the reduction multiplies must be carried, so that they are digits. It only
+adds to the others, so they skip their carries where the bounds of radix.py allow it.
 """
 
 from collections.abc import Iterator
@@ -75,7 +75,10 @@ def _middle_product(x: Digits, y: Digits, t: Digits, h: int) -> Product:
 
 
 def _each_vector(asm: Listing, vectors: int, *arrays: Digits) -> Iterator[list[Digits]]:
-    """Repeats the caller's code, with digit 0 of each yielded array at the current vector."""
+    """Repeats the code that the caller emits for each vector, unrolled or as a loop.
+
+    It yields the arrays, moved so that their digit 0 is in the current vector.
+    """
     if vectors <= MAX_UNROLLED_VECTORS:
         for offset in range(0, vectors * VECTOR_BYTES, VECTOR_BYTES):
             yield [replace(array, offset=array.offset + offset) for array in arrays]

@@ -2,7 +2,7 @@
 
 Row i of a block adds x[i] * y[c - i] to each of its columns c. The rows that reach all the columns
 form a loop, and the others a triangle before or after it. A block addresses its operands through
-pointers, so blocks of the same shape are one subroutine and a kernel fits the micro-op cache.
+pointers, so blocks of the same shape share a subroutine and a kernel fits the micro-op cache.
 """
 
 from dataclasses import dataclass
@@ -25,7 +25,7 @@ def sum_type(layout: Layout) -> type[Sum]:
 
 
 def load_factor(layout: Layout) -> str:
-    """The instruction that fills a vector with one digit of each lane."""
+    """Returns the instruction that fills a vector with one digit of each lane."""
     return {1: "vbroadcastsd", 2: "vbroadcastf128", 4: sum_type(layout).MOVE}[layout.lanes]
 
 
@@ -82,7 +82,7 @@ class Block:
         return sum_type(self.layout)(self.asm, self.layout, slot, addend, high_only)
 
     def _rows(self, column: int) -> range:
-        """The rows that reach this vector. Those of a square stop short of the diagonal."""
+        """Returns the rows that reach this vector. In a square they stop short of the diagonal."""
         n = self.product.digits
         end = (column + 1) // 2 if self.product.square else column + self.layout.span
         return range(max(0, column - n + 1), min(n, end))
@@ -109,7 +109,7 @@ class Block:
             self.open[column].add_product(self._y(row, column))
 
     def _add_rows_in_loop(self, rows: list[int], columns: list[int]) -> None:
-        """The caller sets TRIPS, so that blocks with loops of any length share their code."""
+        """Emits a loop over the rows. The caller sets TRIPS, so loops of any length share code."""
         self.trips = len(rows)
         for column in columns:
             self.open[column].start()
@@ -192,7 +192,8 @@ class Blocks:
 
 
 def _cuts(vectors: int, product: Product, width: int) -> list[int]:
-    """Splits the vectors into blocks. A narrow block waits for latency, so it gets few rows."""
+    """Returns where to split the vectors into blocks. The one narrower block has too few sums to
+    hide the multiplier's latency, so it goes at the end where the columns have the fewest rows."""
     inner = range(width, vectors, width)
     if product.first == 0 and product.end == product.digits:
         return [0, *(vectors - cut for cut in reversed(inner)), vectors]

@@ -1,6 +1,6 @@
 """Signed digits in doubles or integers, and the bounds that keep their arithmetic exact.
 
-README.md derives each inequality.
+README.md derives each inequality, under "The bound". Every max_* below bounds a magnitude.
 """
 
 from dataclasses import dataclass
@@ -32,12 +32,12 @@ class Radix:
 
     @property
     def folds(self) -> list[int]:
-        """The digits that each fold of a reduction removes, if it has `rows`."""
+        """How many digits each fold of a reduction removes. Only for a radix with `rows`."""
         whole, rest = divmod(self.reduced_digits, self.rows)
         return [self.rows] * whole + [rest] * (rest > 0)
 
     def carried_columns(self, square: bool) -> int:
-        """How many columns of a product become digits."""
+        """Returns how many of a product's low columns are carried, and so become digits."""
         return self.digits if square else 2 * self.digits
 
     @property
@@ -60,11 +60,11 @@ class Radix:
 
     @property
     def max_digit(self) -> int:
-        """A remainder, plus the carry of the column below."""
+        """D: a digit is a remainder plus the carry of the column below."""
         return self.base // 2 + self.max_carry
 
     def max_high(self, terms: int) -> int:
-        """How far that many products, each rounded to a multiple of B, move a high sum."""
+        """H: how far that many products, each rounded to a multiple of B, can move a high sum."""
         return terms * (self.max_digit**2 + self.base // 2)
 
     def max_paired_high(self, rows: int) -> int:
@@ -72,7 +72,7 @@ class Radix:
         return rows // 2 * (4 * self.max_digit**2 + self.base // 2)
 
     def max_column(self, terms: int) -> int:
-        """The low parts of that many products, plus the high sum of the column below."""
+        """V: a column is the low parts of that many products, plus the high sum from below."""
         return terms * self.base // 2 + self.max_high(terms) // self.base
 
     @property
@@ -80,7 +80,7 @@ class Radix:
         return self.max_column(self.digits)
 
     def max_square_column(self, terms: int) -> int:
-        """The same with pairs of terms merged, which halves the low parts, and with a carry."""
+        """U: a square's column has half as many low parts, and may also have taken a carry."""
         lows = (terms // 2 + 1) * self.base // 2
         return lows + self.max_high(terms) // self.base + self.max_carry
 
@@ -116,12 +116,13 @@ class Radix:
 
 
 class PairedRadix(Radix):
-    """The same doubles for montgomery_paired.py."""
+    """Digits in doubles, with the bounds for montgomery_paired.py."""
 
     @property
     def max_reduction_column(self) -> int:
-        """The pairs, the digits' surplus with each of its terms added and taken away again, and a
-        digit of the constant's."""
+        """A column of q m has three parts: the products of pairs, the digits' surplus, and one
+        digit of the constant's surplus. Each term of the second is added and later taken away, so
+        it counts twice."""
         n, base = self.digits, self.base
         pairs = n // 2 * base // 2 + self.max_paired_high(n) // base
         return pairs + self.max_column(n) + self.max_digit
@@ -135,7 +136,8 @@ class PairedRadix(Radix):
 
 
 class FoldingRadix(Radix):
-    """The same doubles for fold.py. A number is below B^digits / 4, and far above m."""
+    """Digits in doubles, with the bounds for fold.py. A number is below B^digits / 4, but may be
+    far above m."""
 
     TAKES_KARATSUBA = False
 

@@ -31,7 +31,8 @@ static fma_digit *number(fma_context *c, size_t index) {
     return constant(c, FMA_FOLD_TABLE + c->kernel->rows + index);
 }
 
-/* Returns the caller's MXCSR. All floating point is in calls, which cannot move past this. */
+/* Sets MXCSR for the kernels, and returns the caller's value. All floating point is inside calls,
+ * which the compiler cannot move past this. */
 static unsigned replace_mxcsr(void) {
 #if FMA_INTEGER_DIGITS
     return mxcsr_steady();
@@ -90,8 +91,9 @@ static void set_montgomery_constants(fma_context *c, size_t lane, const mont_ctx
     digits_fma_from_limbs(kernel, constant(c, FMA_MODULUS), lane, c->moduli[lane], c->limbs);
 }
 
-/* Each row is the next one over B, which is 2^(64 - width) times it over 2^64. One limb of
- * Montgomery's reduction divides by that. It adds at most (B - 1) m / B, so a row stays below m. */
+/* Fills the fold's table from its last row up, dividing by B mod m each time. To divide by B, it
+ * multiplies by 2^(64 - width), and one limb of Montgomery's reduction divides by 2^64. That adds
+ * at most (B - 1) m / B, so a row stays below m. */
 static void set_fold_table(fma_context *c, size_t lane) {
     const fma_kernel *kernel = c->kernel;
     size_t n = c->limbs;

@@ -4,9 +4,10 @@ product, 1968). With digits x, and the constant's y[i] for row i of some column:
     (x[i] + y[i + 1]) (x[i + 1] + y[i])
         = x[i] y[i] + x[i + 1] y[i + 1]  +  x[i] x[i + 1]  +  y[i] y[i + 1]
 
-The last two terms are surplus. That of the digits is the same in all columns that have the same
-rows, so it is summed once and kept. That of the constant is the same in every call. It is all that
-the sums give while x is zero, which is how `set_up` finds it.
+The last two terms are unwanted, and are subtracted again. The digits' surplus, x[i] x[i + 1], is
+the same in all columns that have the same rows, so it is summed once and kept. The constant's
+surplus, y[i] y[i + 1], is the same in every call. While x is zero the sums give nothing else, which
+is how a reduction's `set_up` finds it.
 """
 
 from columns import BIAS, CARRY_BELOW, FACTOR, HIGH_BELOW, ONES, SCRATCH, Sum, bias
@@ -15,10 +16,10 @@ from product import ADDEND, OUT, TRIPS, X, Y, load_factor
 from workspace import DIGIT_SURPLUS, WORKSPACE
 from x86_listing import Listing
 
-MAX_SUMS = 4  # the registers of a fifth hold the two factors
+MAX_SUMS = 4  # The registers that a fifth sum would take hold LEFT and RIGHT.
 LEFT, RIGHT, NEXT_FACTOR = "ymm4", "ymm9", "ymm10"
-ONE = BIAS  # inside the loop
-SURPLUS = "rcx"  # points at the constant's, negated
+ONE = BIAS  # Inside the loop, that register holds 1 instead.
+SURPLUS = "rcx"  # points at the constant's surplus, negated
 
 
 def negate(asm: Listing, layout: Layout, surplus: Digits, columns: int) -> None:
@@ -30,7 +31,7 @@ def negate(asm: Listing, layout: Layout, surplus: Digits, columns: int) -> None:
 
 
 def change_rows(asm: Listing, layout: Layout, x: Digits, rows: range, sign: int) -> None:
-    """Adds the first rows of some pairs to the digits' surplus, or takes them from it."""
+    """Adds sign * x[i] x[i + 1] to the digits' surplus, for each i in `rows`."""
     kept = _kept(layout)
     total = Sum(asm, layout, 0, None, False, started=True)
     asm("vmovapd", total.high, kept[0])
@@ -115,7 +116,7 @@ class Block:
 
 
 def _kept(layout: Layout) -> Digits:
-    """The high and the low sum of the digits' surplus."""
+    """Returns where the high and the low sum of the digits' surplus are kept."""
     return Digits(WORKSPACE, VECTOR_BYTES, DIGIT_SURPLUS * layout.stride)
 
 

@@ -165,7 +165,7 @@ static void run_square(void *context) {
     karatsuba_mul(c->product, c->working, c->working, c->mont.digits, c->mont.levels);
 }
 
-/* The operands are no real T and q. That changes the result, and nothing that is measured. */
+/* The operands are not a real T and q, so the result is meaningless. The time is the same. */
 static void run_product_add(void *context) {
     batch_context *c = context;
     sliced_add_multiple(&c->mont, c->quotient, c->product, c->working);

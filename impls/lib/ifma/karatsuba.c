@@ -87,8 +87,8 @@ VECTOR void karatsuba_mul_add(vec *r, const vec *a, const vec *b, const vec *add
     digits_add(r, r, addend, 2 * n, &carry);
 }
 
-/* D0 and the low halves of the two cross products. With one level, the schoolbook does just that.
- */
+/* The low half needs D0 and the low halves of the two cross products. With one level, that is just
+ * what the schoolbook computes. */
 VECTOR void karatsuba_low(vec *r, const vec *a, const vec *b, size_t n, unsigned levels) {
     if (levels < 2) {
         schoolbook_low(r, a, b, n, AS_DIGITS);
@@ -105,7 +105,7 @@ VECTOR void karatsuba_low(vec *r, const vec *a, const vec *b, size_t n, unsigned
     digits_carry(r, n);
 }
 
-/* All of D2, and the high halves of D0 and D1. */
+/* The high half needs all of D2, but only the high halves of D0 and D1. */
 VECTOR void karatsuba_truncated(vec *r, const vec *a, const vec *b, const vec *addend, size_t n,
                                 unsigned levels) {
     if (levels == 0) {

@@ -1,7 +1,8 @@
 """Assembles the kernels of kernel.h.
 
 Read shape.py first. Then spread_fold.py, spread_product.py and spread_carry.py are for one or two
-exponentiations, and sliced.py is for eight.
+exponentiations, and sliced.py is for eight. scan.py is the table scan. README.md explains the
+terms.
 """
 
 from collections.abc import Callable, Iterable, Iterator, Sequence
@@ -66,7 +67,7 @@ def _uses(min_bits: int, shapes: Sequence[Shape]) -> Iterator[tuple[range, Shape
 
 
 def source(min_bits: int, shapes: Sequence[Shape]) -> str:
-    """Kernels for moduli from `min_bits` up."""
+    """Returns a .S file with the kernels for moduli from `min_bits` up."""
     uses = list(_uses(min_bits, shapes))
     shapes = [shape for _, shape in uses]
     asm = VectorListing()

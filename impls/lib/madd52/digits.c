@@ -20,8 +20,8 @@ void madd52_to_limbs(const madd52_kernel *kernel, limb *r, size_t n, const limb 
 }
 
 /* Returns (x y + addend) mod B, and sets *carry to the rest over B, for digits x and y and an
- * addend below 2^63. Raising x puts the cut between the product's limbs. So the compiler needs no
- * double shift, and a secret meets only the plainest instructions. */
+ * addend below 2^63. Shifting x first makes the product split at a limb boundary. So the compiler
+ * needs no double shift, and a secret meets only the plainest instructions. */
 static limb multiply_add(limb x, limb y, limb addend, limb *carry) {
     const unsigned spare = LIMB_BITS - DIGIT_BITS;
     double_limb raised = (double_limb)(x << spare) * y;

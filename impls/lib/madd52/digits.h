@@ -1,4 +1,4 @@
-/* One slice of the numbers of kernel.h, from and to limbs. Only lengths affect timing and
+/* Converts one slice of a number of kernel.h from and to limbs. Only lengths affect timing and
  * addresses. Every pointer to digits or constants is to that slice's first limb. */
 #ifndef CTEXP_LIB_MADD52_DIGITS_H
 #define CTEXP_LIB_MADD52_DIGITS_H

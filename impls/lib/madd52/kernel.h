@@ -51,7 +51,7 @@ struct madd52_kernel {
     /* Clears `chosen`, and scans one or more entries. */
     void (*gather)(const madd52_kernel *kernel, const madd52_scan *scan, size_t entries);
 
-    /* `reduce`, whose idle load units meanwhile scan the next entries. It moves the scan on. */
+    /* Does `reduce`, and meanwhile scans the next `scanned` entries and advances `scan`. */
     void (*reduce_and_scan)(const madd52_kernel *kernel, limb *t, limb *r, const limb *constants,
                             madd52_scan *scan);
 };

@@ -44,7 +44,7 @@ def gather(asm: VectorListing, shape: Shape) -> None:
 
 
 class Rider:
-    """A scan that rides along with the strips of a reduction, a few entries with each."""
+    """Emits a table scan inside a reduction of sliced.py. Each strip scans a few entries."""
 
     _SCAN, _CHOSEN, _ENTRY = Vectors("r8"), Vectors("rax"), Vectors("rdi")
 
@@ -66,7 +66,7 @@ class Rider:
         asm("add", scan.limb(_NEXT_FIELD), passed * LIMB_BYTES)
 
     def scan_digit(self, j: int) -> None:
-        """Digit j of the current tile, in each of the strip's entries."""
+        """Scans digit j of the current tile, in each of the strip's entries."""
         self._asm("vmovdqa64", self._kept, self._CHOSEN[j])
         for index, mask in enumerate(self._masks):
             entry = self._ENTRY.from_limb(index * _entry_limbs(self._shape))

@@ -34,7 +34,7 @@ class Shape:
 
     @property
     def step(self) -> int:
-        """Montgomery's own reduction is a fold of one digit."""
+        """h: the digits that the reduction removes at a time, which is 1 for Montgomery's own."""
         return self.fold or 1
 
     @property
@@ -43,13 +43,13 @@ class Shape:
 
     @property
     def scanned_by_strip(self) -> int:
-        """Entries enough for a window's w squarings to scan all 2^w. As 2^w / w never falls with
-        w, they are enough for a narrower window too."""
+        """How many table entries each strip of a reduction scans, so that a window's w squarings
+        scan all 2^w. As 2^w / w never falls when w grows, that serves a narrower window too."""
         return -(-(1 << self.window) // (self.window * self.strips)) if self.strip else 0
 
     @property
     def modulus_bits(self) -> int:
-        """The most with 4 (h + 1) m <= R.
+        """The size of the largest modulus with 4 (h + 1) m <= R.
 
         A reduction gives less than t / R + (h + 1) m. For factors below R / 2, each of the two
         terms is at most R / 4, so the result is below R / 2 again.

@@ -2,7 +2,8 @@
 
 from shape import Shape
 
-# n, and h. The table of a fold has h n digits, and two of them must fit the first cache.
+# For each number of digits n, the digits h of a fold. A fold's table has h n digits, and two tables
+# must fit the L1 cache.
 _FOLDS = {
     **{n: n for n in (3, 5, 8, 10, 12, 15, 20, 24, 25, 28, 30, 32, 36, 40, 44)},
     **dict.fromkeys((48, 50, 56, 60, 64), 24),
@@ -10,8 +11,8 @@ _FOLDS = {
     **dict.fromkeys((119, 139, 158, 198, 237, 276, 316), 8),
 }
 
-# K, and the n that it serves. Under eight digits, a strip has too few independent sums to keep the
-# multipliers busy, which can still be better than padding.
+# For each width K of a strip, the numbers of digits that use it. A strip of under eight digits has
+# too few independent sums to keep the multipliers busy, but can still beat padding to a wider one.
 _STRIPS = {
     2: (2,),
     3: (3,),

@@ -1,8 +1,9 @@
 """Products and Montgomery reductions of eight numbers, one in each lane.
 
-All three work in strips. A strip holds K digits of one factor in registers, and the digits of the
-other stream past. Each adds to K + 1 columns, also in registers: one enters from t and one leaves,
-for 2 K multiply-adds. After K digits, which make a tile, the registers have come full circle.
+Multiplication, squaring and reduction all work in strips. A strip holds K digits of one factor in
+registers, and the digits of the other stream past. Each streamed digit takes 2 K multiply-adds and
+adds to K + 1 columns, which are in registers too: the lowest column then leaves for memory, and a
+new one enters from t. K streamed digits make a tile, after which the registers are back in order.
 
 t is zero before a product, and the reduction clears it again. A column gets a low and a high half
 from at most n rows of the product and n of the reduction, so it stays below (4 n + 1) B.
@@ -21,7 +22,7 @@ _COLUMNS, _STREAM = Vectors("rbx"), Vectors("r9")  # from the current tile on
 _STRIPS_LEFT, _TILES_LEFT = "r10", "r11"
 _FIRST_NAMED = 27  # the held digits and the columns come before
 _SCRATCH, _DIGIT, _CARRY, _ZERO = registers(_FIRST_NAMED, 4)
-_TOP_BIT = _CARRY  # in a square: that of the digit below
+_TOP_BIT = _CARRY  # In a square, it holds the top bit of the digit below.
 
 
 @dataclass(frozen=True)
@@ -106,7 +107,7 @@ def multiply(asm: VectorListing, shape: Shape) -> None:
 
 
 def _triangle(strips: _Strips) -> None:
-    """A square's first tile, which also finds the digits of 2 a that the strip holds."""
+    """Emits the first tile of a square's strip, which finds the digits of 2 a that it holds."""
     asm, column = strips.asm, strips.column
     for j, doubled in enumerate(strips.held):
         asm("vmovdqa64", _DIGIT, _STREAM[j])
@@ -160,7 +161,7 @@ def _quotient_digit(strips: _Strips, i: int) -> None:
 
 
 def _quotient(strips: _Strips) -> None:
-    """A reduction's first tile, which finds the K digits of the quotient that the strip holds.
+    """Emits the first tile of a reduction's strip, which finds the K quotient digits that it holds.
 
     The core runs the oldest instructions first, so the next digit stands early in each row.
     """

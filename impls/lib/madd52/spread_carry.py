@@ -16,7 +16,8 @@ class Carrier:
         self._asm, self._count, self._seen = asm, count, 0
 
     def take(self, columns: str) -> None:
-        """The vector after the last of those gets their carry, and later ones are left alone."""
+        """Handles the next vector. The first `count` become digits, the one after them receives
+        their carry, and later ones are left alone."""
         below = _CARRIES[(self._seen - 1) % 2] if self._seen else ZERO
         if self._seen < self._count:
             self._pass_up(columns, _CARRIES[self._seen % 2], below)
@@ -34,7 +35,8 @@ class Carrier:
     def _ripple(self, columns: str) -> None:
         """A lane over B - 1 sends 1 up, and a full lane, of B - 1, passes it on.
 
-        Adding the two sets of bits does just that. No lane is both, so at most 1 leaves the vector.
+        With one bit for each lane in a scalar register, an ordinary addition carries in just that
+        way. No lane is both over and full, so at most 1 leaves the vector.
         """
         asm = self._asm
         asm("vpcmpnleuq", "k2", columns, DIGIT_MASK)
@@ -49,7 +51,7 @@ class Carrier:
         asm("kmovw", "k2", _FULL)
         asm("shr", _OVER, VECTOR_LIMBS)
         asm("mov", _RIPPLE, _OVER)
-        # Modulo B, this adds 1. The secret mask stands on registers only.
+        # Modulo B, this adds 1. The secret mask applies only to registers, never to a load.
         asm("vpsubq", f"{columns}{{k2}}", columns, DIGIT_MASK)
         asm("vpandq", columns, columns, DIGIT_MASK)
 

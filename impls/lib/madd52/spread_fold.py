@@ -54,7 +54,8 @@ class _Fold:
     carrier: Carrier
 
     def emit(self) -> None:
-        """A vector of the result needs the low sums of the next, so a block's last one waits."""
+        """Emits the fold block by block. A vector of the result needs the low sums of the next
+        vector, so the last one of each block is finished with the next block."""
         asm = self.asm
         below = _LOW_BELOW, _HIGH_BELOW
         for block in even_parts(self.shape.vectors, BLOCK):
@@ -107,7 +108,7 @@ class _Fold:
             self._add_table_row(sums, i, _T.limb(i), table.from_limb(i * row_limbs))
 
     def _add_table_row(self, sums: _Sums, i: int, digit: str, row: Vectors) -> None:
-        """The scalar units sum the lowest column too, so y is ready before the vectors are."""
+        """Adds one row. The scalar units also sum its lowest column, so that y is ready early."""
         self.asm("vpbroadcastq", _FACTOR, digit)
         if sums.block[0] == 0:
             self.asm("mov", _TERM, digit)
@@ -122,7 +123,8 @@ class _Fold:
             self.asm.add_product(sums.low(v)[turn], sums.high(v)[turn], factor, _ROW)
 
     def _keep_lowest_carry(self, low: str, high: str) -> None:
-        """The division by B drops the lowest column, which is a multiple of B up to h B."""
+        """Keeps the carry of the lowest column, which the division by B drops. That column is a
+        multiple of B, and at most h B."""
         lowest = low_quarter(SCRATCH)
         self.asm("vmovq", lowest, low_quarter(low))
         self.asm("vpsrlq", lowest, lowest, DIGIT_BITS)
@@ -143,7 +145,8 @@ class _Fold:
 
 
 def reduce(asm: VectorListing, shape: Shape) -> None:
-    """Folds in place, and the last time into r. Each fold carries the digits of the next."""
+    """Emits the folds. Each works in place in t, and carries the columns that the next will use as
+    its digits. The last writes r instead."""
     h = shape.fold
     earlier = (shape.digits - 1) // h
     asm.load_digit_mask()

@@ -1,9 +1,12 @@
 """Products of numbers that are spread over the lanes, eight neighbouring digits in a vector.
 
-Row i is digit i of b times all of a. With i = 8 j + s, it adds to vector k of the columns the
-eight digits of a from 8 (k - j) - s. So all the rows of one shift s use the same views of a, and a
-block of columns stays in registers while the eight shifts pass. A square takes only the part of
-each row above the diagonal, doubles the columns and adds the digits' own squares.
+Row i is digit i of b times all of a. Write i = 8 j + s, and call s the row's shift. To vector k of
+the columns, the row adds its digit times the eight digits of a that start at 8 (k - j) - s. Such an
+unaligned vector of a is a view. All rows of one shift use the same views, and a block of columns
+stays in registers for all eight shifts.
+
+A square takes only the part of each row above the diagonal, doubles the columns and adds the
+digits' own squares.
 
 A column has a low and a high half from each of at most n rows, so it is below 2 n B.
 """
@@ -71,7 +74,7 @@ class _Product:
         return terms
 
     def _sum_block(self, block: range) -> None:
-        """Shifts that have the same terms share a loop."""
+        """Sums all rows into a block of columns. Shifts that have the same terms share a loop."""
         asm = self.asm
         asm.clear(*_LOW[: len(block)], *_HIGH[: len(block)])
         for terms, run in itertools.groupby(range(VECTOR_LIMBS), lambda s: self._terms(block, s)):
@@ -94,7 +97,7 @@ class _Product:
         self.asm("kmovw", mask, "eax")
 
     def _add_rows(self, block: range, terms: list[_Term]) -> None:
-        """The rows of one shift. Each finds all but one of its views still in their registers."""
+        """Adds the rows of one shift. Each loads at most one view that the row before did not."""
         loaded = set()
         for j, row in itertools.groupby(terms, lambda term: term.j):
             self.asm("vpbroadcastq", _FACTOR, _FACTORS.limb(VECTOR_LIMBS * j))

@@ -68,7 +68,7 @@ class VectorListing(Listing):
 
     @contextmanager
     def saving(self, register: str) -> Iterator[None]:
-        """Lends its body a register that belongs to the caller."""
+        """Saves a callee-saved register around its body."""
         self("push", register)
         self(".cfi_adjust_cfa_offset", LIMB_BYTES)
         self(".cfi_rel_offset", register, 0)
@@ -90,7 +90,7 @@ class VectorListing(Listing):
         self("vpmadd52huq", high, x, y)
 
     def add_up(self, sums: Sequence[str]) -> None:
-        """Leaves the total in the first."""
+        """Adds all the registers into the first."""
         for other in sums[1:]:
             self("vpaddq", sums[0], sums[0], other)
 

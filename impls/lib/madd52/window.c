@@ -1,7 +1,7 @@
 /* Fixed-window exponentiation on the kernels of kernel.h, in all their lanes at once.
  *
- * A group is the SLICES lanes that one call of a kernel serves. A pair is two groups, which take
- * turns: the core works on one while the other waits for its carries. */
+ * A group is the SLICES lanes that one call of a kernel serves. fastest-x2 has two groups, which
+ * take turns: the core works on one while the other waits for its carries. */
 #include "lib/fma/engine.h"
 #include "lib/fma/plain_mont.h"
 #include "lib/fma/tuned.h"
@@ -13,7 +13,7 @@
 /* A group's numbers. UNIT is 1, LIMB_BASE is 2^64, and the table's first entry is R mod m. */
 enum { R_SQUARED, UNIT, LIMB_BASE, POWER, FACTOR, TABLE };
 
-/* In limbs. A group is its constants, its product and its numbers. */
+/* Offsets and sizes in limbs. A group's memory holds its constants, its product and its numbers. */
 typedef struct {
     size_t product, numbers, stride, size;
 } group_layout;
@@ -163,8 +163,8 @@ static void madd52_look_up(madd52_context *c, size_t r, const digit_cursor *at) 
     }
 }
 
-/* Looks FACTOR up while it squares POWER, in a single group. Returns how often it squared, which
- * the generator's choice of `scanned` keeps to w at most. */
+/* Reads FACTOR from the table while it squares POWER. Requires a single group. Returns how often it
+ * squared, which is at most w by the generator's choice of `scanned`. */
 static unsigned madd52_look_up_squaring(madd52_context *c, const digit_cursor *at) {
     const madd52_kernel *kernel = c->kernel;
     madd52_scan scan;
