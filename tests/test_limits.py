@@ -85,7 +85,7 @@ def files():
     yield "deep.tgz", bundle("a/" * 100_000 + "b", b""), "100 folders"
     yield "index.tgz", bundle("bundle.json", f'{{"changed":[{empty}]}}'.encode()), "200,000 values"
     sizes = numbered('"%x":0,', 100_000)
-    yield "a.tuning", f'{{"ctexp_tuning":1,"cpus":{{{sizes}"":0}}}}', "no tuning file"
+    yield "a.tuning", f'{{"ctexp_tuning":1,"cpus":{{{sizes}"":0}}}}', "not a tuning file"
 
 
 @pytest.mark.slow

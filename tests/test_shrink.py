@@ -160,7 +160,7 @@ def test_a_failure_that_does_not_come_again_says_so_and_keeps_its_command(plant,
 @pytest.mark.exhaustive
 def test_a_long_history_is_told_and_not_stored(plant):
     made = shrunk(plant(after=f"if (++sink == 300) {SPOIL}"))
-    assert (made.smallest, "fails after 299 earlier calls" in made.notes[0]) == (None, True)
+    assert (made.smallest, "only after 299 earlier calls" in made.notes[0]) == (None, True)
 
 
 @pytest.mark.exhaustive
@@ -224,10 +224,10 @@ VECTOR = "ModExp = 2\nA = 3\nE = 2\nM = 7\n"
 @pytest.mark.parametrize(
     ("text", "message"),
     [
-        (f"[Call: exponent_bits = 1]\n{VECTOR}", "line 1: an exponent has more bits"),
-        (f"[Call: context = 8]\n{VECTOR}", "context takes 0 to 7"),
-        (f"[Call: arguments_at = 1]\n{VECTOR}", "takes end, start, misaligned"),
-        (f"[Call: lanes = 1]\n{VECTOR}", "a call has only"),
+        (f"[Call: exponent_bits = 1]\n{VECTOR}", "line 1: an exponent has 2 bits"),
+        (f"[Call: context = 8]\n{VECTOR}", "context must be from 0 to 7"),
+        (f"[Call: arguments_at = 1]\n{VECTOR}", "one of end, start, misaligned"),
+        (f"[Call: lanes = 1]\n{VECTOR}", "heading can set only"),
         (f"{VECTOR}[Call]\n{VECTOR}", "before the first"),
         (f"[Call]\n{VECTOR}[Call]\n", "line 6: this call has no vector"),
         (f"[Call]\n{VECTOR}{VECTOR.replace('7', 'b')}", "one size"),

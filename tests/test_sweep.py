@@ -74,7 +74,7 @@ def test_the_cell_says_which_sizes_and_lengths_ran(plant):
     assert sorted(int(text.split()[-2]) for text in told) == [521, 4160, 6400, 16384]
     assert (cell.verdict, cell.limb_counts) == ("pass", [(9, 9), (65, 65), (100, 100), (256, 256)])
     assert cell.full_exponent_limb_counts == [(9, 9), (65, 65), (100, 100)]
-    assert cell.reason.endswith("length with 9, 65, 100 limbs; 67 bits with 256 limbs.")
+    assert cell.reason.endswith("modulus for 9, 65, 100 limbs; 67 bits for 256 limbs.")
 
 
 @pytest.mark.slow

@@ -193,7 +193,7 @@ def test_a_tuning_holds_for_one_way_to_build(impl, change, stands):
 @pytest.mark.parametrize("text", ["", "[]", '{"cells": []}', '{"ctexp_tuning": 2, "cpus": {}}'])
 def test_a_broken_file_is_named_and_stops_only_what_it_could_tune(file, impl, text):
     file.write_text(text)
-    with pytest.raises(InputError, match=r"tuning\.json is no tuning file"):
+    with pytest.raises(InputError, match=r"tuning\.json is not a tuning file"):
         stored.picks_for([impl])
     assert stored.picks_for(resolve(["ladder"])) == {}
 

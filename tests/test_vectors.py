@@ -180,7 +180,7 @@ FORMATS = {
     "other operations": (
         OTHER_OPERATIONS,
         [(7, 3, 2, 2), (11, 7, 2, 5)],
-        {"ModMul is no modular power": 1, "ModSqrt is no modular power": 1},
+        {"ModMul is not a modular power": 1, "ModSqrt is not a modular power": 1},
     ),
     "RSADP": (RSADP, RSA_CASE, FAILS),
     "RSASP1": (RSASP1, RSA_CASE, FAILS),
@@ -188,13 +188,13 @@ FORMATS = {
     "Mbed TLS": (
         MBEDTLS,
         [*[(125, 2, 10, 24)] * 3, (27, 24, 3, 0), (9, 4, 0, 1)],
-        FAILS | {"mpi_add_mpi states no modular power": 1},
+        FAILS | {"mpi_add_mpi is not a test of a modular power": 1},
     ),
     "ACVP": (ACVP, RSA_CASE, FAILS),
     "ACVP prompts": (
         ACVP_PROMPTS,
         [(61, 45, 53, 4), (53, 34, 49, 12)],
-        FAILS | {"the test has no private key": 1, "RSA sigGen is no RSA primitive": 1},
+        FAILS | {"the test has no private key": 1, "RSA sigGen is not an RSA primitive": 1},
     ),
     "Ethereum": (
         ETHEREUM,
@@ -239,7 +239,7 @@ def test_public_files_in_other_formats_are_read_whole(shared):
         (TEXT.replace("7d", "7g"), "line 15: M is not a hex number"),
         ("Total = 1\n", "line 1: expected"),
         ("// note\n[]", "line 1: expected `key = value`"),
-        ("Sum = 3\nA = 1\nB = 2\n", "nothing to check: Sum is no modular power"),
+        ("Sum = 3\nA = 1\nB = 2\n", "every entry is skipped: Sum is not a modular power"),
         (OTHER_OPERATIONS.replace("M = b\n", ""), "line 13: this vector lacks M"),
         (RSADP.replace("k = 41", "k = 42"), "line 3: the stated result is wrong"),
         (RSADP.replace("k = 41", ""), "line 3: this vector lacks k"),
@@ -249,7 +249,7 @@ def test_public_files_in_other_formats_are_read_whole(shared):
         ('[{"Input": "0"}]', "0.Input"),
         ('[{"Input": "00"}]', "neither Expected nor ExpectedError"),
         (BOTAN.replace("= 24", "= 0x24"), "line 3: the stated result is wrong"),
-        (BOTAN.replace("0x7D", "7D"), "line 5: Modulus is not 0x and hex"),
+        (BOTAN.replace("0x7D", "7D"), "line 5: Modulus must be 0x and hex"),
         (BOTAN.replace("Exponent = 10", ""), "line 3: this vector lacks Exponent"),
         (MBEDTLS.replace('"22"', '"23"'), "line 21: the stated result is wrong"),
         (MBEDTLS.replace('"18":0', '"18"'), "line 6: expected the arguments"),

@@ -1,1 +1,1 @@
-"""Correctness: results and the ABI's contract."""
+"""The engine `check`, which tests that results are right and that the code keeps to ctexp.h."""

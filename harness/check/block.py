@@ -1,4 +1,4 @@
-"""The keys of a cell whose results were compared with the right ones."""
+"""The keys that `check`, and other engines that compare results, add to a cell."""
 
 from typing import Annotated, Literal, Self
 
@@ -36,11 +36,15 @@ class StoredLane(Record):
 class StoredCall(Record):
     """A call of `modexp`. Its context is prepared first, unless it already holds these moduli."""
 
-    lanes: list[StoredLane] = Field(min_length=1, description="They repeat if the code has more")
+    lanes: list[StoredLane] = Field(
+        min_length=1, description="These repeat if the code has more lanes"
+    )
     exponent_bits: int = Field(ge=1, le=MAX_EXPONENT_BITS)
     context: int = Field(0, ge=0, lt=CONTEXTS)
-    arguments_at: Placement = Field("end", description="Where each lies between its guard pages")
-    context_at: Placement = Field("end", description="The same for the context and the modulus")
+    arguments_at: Placement = Field(
+        "end", description="Where each argument lies between its guard pages"
+    )
+    context_at: Placement = Field("end", description="Where the context and the modulus lie")
 
     @classmethod
     def of(cls, call: Call) -> Self:
@@ -57,13 +61,17 @@ class StoredCall(Record):
 
 
 class Smallest(Record):
-    """The simplest calls that were found to fail as the cell did. They did so in a new process."""
+    """The simplest calls that were found to fail as the cell did, confirmed in a new process."""
 
-    calls: list[StoredCall] = Field(min_length=1, description="The last one fails")
+    calls: list[StoredCall] = Field(min_length=1, description="The last call is the one that fails")
     fails_in: Function
-    lane: int | None = Field(None, ge=0, description="With a wrong result, if the code has several")
-    result: _Hex | None = Field(None, description="The wrong one")
-    problem: str | None = Field(None, description="Without a result: a crash or a broken contract")
+    lane: int | None = Field(
+        None, ge=0, description="The lane of the wrong result, if the code has several"
+    )
+    result: _Hex | None = Field(None, description="The wrong result")
+    problem: str | None = Field(
+        None, description="The crash or the broken contract, if there is no wrong result"
+    )
 
 
 class StaticWrite(Record):
@@ -77,24 +85,28 @@ class StaticWrite(Record):
         data = f"the static variable {self.symbol}" if self.symbol else "static data"
         owner = f" of {self.library}" if self.library else ""
         return (
-            f"Its {self.call} writes {data}{owner}. Unless a lock guards that, two threads would"
-            " break it, even with a context each."
+            f"Its {self.call} writes {data}{owner}. Unless a lock guards that write, two threads"
+            " cannot safely call it at once, even with separate contexts."
         )
 
 
 class Checked(Block):
     cases: int | None = None
-    vectors: int | None = Field(None, description="The cases that came from --vectors")
-    swept_cases: int | None = Field(None, description="Those of the sweep, beside `cases`")
+    vectors: int | None = Field(None, description="How many of the cases came from --vectors")
+    swept_cases: int | None = Field(
+        None, description="How many cases of the sweep over all sizes ran besides `cases`"
+    )
     counterexample: Counterexample | None = Field(None, description="The case that failed first")
     smallest: Smallest | None = None
     limb_counts: Ranges | None = Field(
-        None, description="In the cell for all sizes: those at which results were right"
+        None, description="In the cell for all sizes: the numbers of limbs whose results were right"
     )
     long_exponent_limb_counts: Ranges | None = Field(
-        None, description="Those of them with an exponent of two limbs or more, if it takes one"
+        None,
+        description="Those that also got an exponent of two limbs or more, if the code takes one",
     )
     full_exponent_limb_counts: Ranges | None = Field(
-        None, description="Those with one as long as the modulus, or the longest that it takes"
+        None,
+        description="Those that got an exponent as long as the modulus, or the longest it takes",
     )
     static_write: StaticWrite | None = None

@@ -6,10 +6,10 @@ from typing import Literal, NamedTuple, get_args
 
 from ctexp.harness.numbers import limbs, ones
 
-# Where a buffer lies in its pages, in the order of check.c.
+# Where a buffer lies between its guard pages. The order is that of the enum in check.c.
 Placement = Literal["end", "start", "misaligned"]
 PLACEMENTS: tuple[Placement, ...] = get_args(Placement)
-CONTEXTS = 8  # that the driver can keep
+CONTEXTS = 8  # how many the driver can keep at once
 
 _PREPARE_BITS = 32  # an exponent that costs about as much as `prepare` does
 
@@ -28,7 +28,7 @@ class Lane(NamedTuple):
 
 
 class Call(NamedTuple):
-    """Its context is prepared first, unless it already holds these moduli."""
+    """One call of `modexp`. Its context is prepared first, unless it already holds these moduli."""
 
     lanes: tuple[Lane, ...]  # They repeat if the implementation has more.
     exponent_bits: int
@@ -41,12 +41,13 @@ class Call(NamedTuple):
         return self.lanes[0].modulus.bit_length()
 
     def without_repeats(self) -> "Call":
+        """Returns the same call with the fewest lanes: (a, b, a, b) becomes (a, b)."""
         lanes = self.lanes
         period = next(n for n in range(1, len(lanes) + 1) if lanes[n:] == lanes[:-n])
         return self._replace(lanes=lanes[:period])
 
     def cut_to(self, length: int) -> "Call":
-        """Keeps the low bits of each exponent that is longer."""
+        """Returns the call with each exponent cut to its low `length` bits."""
         if self.exponent_bits <= length:
             return self
         lanes = (
@@ -60,7 +61,7 @@ Calls = tuple[Call, ...]
 
 
 def work(calls: Sequence[Call]) -> int:
-    """About how many limb multiplications they take."""
+    """Estimates how many limb multiplications the calls take."""
     return sum(
         len(call.lanes) * limbs(call.bits) ** 2 * (call.exponent_bits + _PREPARE_BITS)
         for call in calls

@@ -18,15 +18,16 @@ from ctexp.harness.operands import as_modulus
 _OTHER_WIDTHS = (52, 29, 52, 28, 32, 52, 29, 31, 60, 26, 52, 15, 30, 27, 62, 58)
 _WHOLE_WORDS = (32, 64)
 _BLOCK_BITS = 512  # eight limbs, which is what the registers hold
-_MAX_SATURATED_BITS = 2048  # a full-length `pow` takes too long above
-_COMMON_SUITES = 128  # later ones also have the values of R that few algorithms use
-_FACTORS = (1, 2, 3, 1 << 32, 1 << 63)  # of a term in a sparse number
+_MAX_SATURATED_BITS = 2048  # Above this, `pow` takes too long for a full-length exponent.
+_COMMON_SUITES = 128  # Later suites also use the values of R that few algorithms have.
+_FACTORS = (1, 2, 3, 1 << 32, 1 << 63)  # The limbs of a sparse number are these, or random.
 _SPARE_BITS = 2  # a reduced radix has R > 4 m, to save the final subtraction
 
-# With their lengths. A window's table and a ladder both square the base itself for these.
+# Each is an exponent and its length. For these, a window and a ladder both square the base itself.
 _EXPONENTS = ((2, 2), (2, 2), (3, 2), (2, 2), (1, 1), (2, 2), (3, 2), (4, 3))
 
-_Pattern = Callable[[random.Random, int, int], int]  # from the size and the width of a digit
+# A pattern draws a number, given its size in bits and the width of a digit.
+_Pattern = Callable[[random.Random, int, int], int]
 
 
 def _join(digits: list[int], width: int) -> int:
@@ -34,7 +35,7 @@ def _join(digits: list[int], width: int) -> int:
 
 
 def _runs(rng: random.Random, bits: int, width: int) -> int:
-    """A few runs, which end anywhere or on a boundary of bytes, digits or blocks of digits."""
+    """Draws a few runs of equal bits, which end anywhere or between bytes, digits or blocks."""
     grain = rng.choice((1, 8, width // 2, width, width, 4 * width))
     value = ones(bits)
     for _ in range(rng.choice((1, 2, 2, 3, 4, 6, 8))):
@@ -43,7 +44,7 @@ def _runs(rng: random.Random, bits: int, width: int) -> int:
 
 
 def _holes(rng: random.Random, bits: int, width: int) -> int:
-    """All ones, but for a few short runs."""
+    """Draws a number that is all ones, except for a few short runs of zeros."""
     value = ones(bits)
     for _ in range(rng.randint(1, 4)):
         start = rng.randrange(bits) // width * width + rng.choice((0, 0, rng.randrange(width)))
@@ -63,7 +64,7 @@ def _extreme_digits(rng: random.Random, bits: int, width: int) -> int:
 
 
 def _reciprocal_digits(rng: random.Random, bits: int, width: int) -> int:
-    """Two digits whose product, once doubled, has a high digit of all ones."""
+    """Alternates two digits whose product, once doubled, has a high digit of all ones."""
     product = ones(2 * width - 1)
     drawn = [rng.getrandbits(width) | 1 << (width - 1) for _ in range(8)]
     first = min(drawn, key=lambda digit: product % digit)
@@ -100,7 +101,7 @@ _VALUES: dict[str, _Pattern] = {
 
 
 def _inverse_of_power_of_two(power: int, modulus: int) -> int:
-    """Newton's steps find 1 / m mod 2^power, many times faster than `pow` finds 2^-power mod m."""
+    """Returns 2^-power mod m, by Newton's iteration, which is many times faster than `pow`."""
     inverse, right = 1, 1
     while right < power:
         right = min(2 * right, power)
@@ -119,7 +120,7 @@ def _low_root(square: int, bits: int) -> int:
 
 
 def _patterned(rng: random.Random, modulus: int, width: int) -> tuple[str, int]:
-    """A pattern, or a number that lies a pattern away from a multiple of the modulus."""
+    """Returns a name and a number: a pattern or its negative. The caller reduces it modulo m."""
     name, pattern = rng.choice(list(_VALUES.items()))
     value = pattern(rng, modulus.bit_length(), width)
     if value >= modulus and rng.getrandbits(1):
@@ -128,7 +129,7 @@ def _patterned(rng: random.Random, modulus: int, width: int) -> tuple[str, int]:
 
 
 def _with_quotient(rng: random.Random, modulus: int, width: int) -> tuple[str, int]:
-    """A number x for which Montgomery's q, with x^2 + q m = 0 mod R, is a pattern."""
+    """Returns a name and an x for which Montgomery's q, with x^2 + q m = 0 mod R, is a pattern."""
     name, pattern = rng.choice(list(_MODULI.items()))
     bits = modulus.bit_length()
     quotient = pattern(rng, bits, width) & ~7 | -modulus & 7
@@ -137,7 +138,7 @@ def _with_quotient(rng: random.Random, modulus: int, width: int) -> tuple[str, i
 
 
 def _with_square(rng: random.Random, modulus: int, width: int) -> tuple[str, int]:
-    """A number whose square has a pattern in one of its halves."""
+    """Returns a name and a number whose square has a pattern in one of its halves."""
     name, pattern = rng.choice(list(_VALUES.items()))
     bits = modulus.bit_length()
     half = pattern(rng, bits, width)
@@ -147,7 +148,8 @@ def _with_square(rng: random.Random, modulus: int, width: int) -> tuple[str, int
     return f"squaring to a low half of {name}", min(root, (1 << bits) - root)
 
 
-# What each suite's kernel is given, and whether that is the base in Montgomery form.
+# How to draw each of a suite's eight numbers, and whether the number is meant as the base's
+# Montgomery form (True) or as the base itself.
 _BASES = (
     *[(_patterned, True)] * 3,
     *[(_with_quotient, True)] * 2,
@@ -166,7 +168,8 @@ def _r_bits(bits: int, width: int) -> int:
 
 
 def _rare_r_bits(bits: int, turn: int) -> int:
-    """Folding divides by a part of the limbs, and Walter's method by more than the modulus has."""
+    """Returns log2 of an unusual R, a different one as `turn` grows. R has fewer limbs than the
+    modulus in folding and in half-size products, and more in Walter's method."""
     n = limbs(bits)
     shifts = (-(-n // 4), n + 1, -(-n // 4), -(-n // 2), -(-n // 4), n + 2)
     return 64 * shifts[turn % len(shifts)]
@@ -188,9 +191,10 @@ def _digit_suite(rng: random.Random, bits: int, width: int, power: int) -> Suite
 
 
 def _block_suite(rng: random.Random, bits: int) -> Suite:
-    """Kernels work on blocks of limbs, and some carries take a whole block of ones to be lost.
+    """Returns cases in which every block of limbs is close to 0 or to all ones.
 
-    Sums of very few signed powers of the block's radix keep every block next to 0 or to all ones.
+    Kernels work on such blocks, and some lose a carry only if it crosses a whole block of ones.
+    The numbers are sums of very few signed powers of 2^block.
     """
     block = _BLOCK_BITS if bits > _BLOCK_BITS else rng.choice((64, 128, 256))
 
@@ -206,7 +210,7 @@ def _block_suite(rng: random.Random, bits: int) -> Suite:
 
 
 def _saturated_suite(rng: random.Random, bits: int) -> Suite:
-    """Nearly every digit of every power is all ones, which overflows sums that carry late.
+    """Returns cases whose powers are nearly all ones, to overflow sums that delay their carries.
 
     The exponents have full length, since libraries keep their vector kernels for those.
     """
@@ -238,9 +242,7 @@ def carry_suites(bits: int, seed: int, count: int) -> list[Suite]:
 
 def _sparse_suite(rng: random.Random, bits: int, power: int) -> Suite:
     def terms(count: int) -> int:
-        factors = (
-            rng.choice((1, 2, 3, 1 << 32, 1 << 63, rng.getrandbits(64))) for _ in range(count)
-        )
+        factors = (rng.choice((*_FACTORS, rng.getrandbits(64))) for _ in range(count))
         return sum(rng.choice((f, -f)) << rng.randrange(0, bits, 64) for f in factors)
 
     modulus, cases = as_modulus(rng.choice((1, -1)) + terms(rng.randint(1, 2)), bits), []
@@ -253,7 +255,8 @@ def _sparse_suite(rng: random.Random, bits: int, power: int) -> Suite:
 
 
 def sparse_suites(bits: int, seed: int, count: int) -> list[Suite]:
-    """For products of two numbers that differ: with so few signed terms, powers keep long runs."""
+    """Returns cases for multiplications, where the others mostly test squarings. The numbers have
+    so few non-zero limbs that their small powers still have long runs."""
     rng = seeded("sparse", bits, seed)
     powers = (_rare_r_bits(bits, i // 2) if i % 2 else _r_bits(bits, 64) for i in range(count))
     return [_sparse_suite(rng, bits, power) for power in powers]

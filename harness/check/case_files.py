@@ -35,12 +35,12 @@ def _files(results: Results) -> Iterator[tuple[Cell, str, str]]:
 
 
 def of(results: Results) -> dict[str, str]:
-    """The text of each, by its path from the run's folder. Cells with the same case share one."""
+    """Returns each file's text by its path in the run's folder. Equal cases share a file."""
     return {name: text for _, name, text in _files(results)}
 
 
 def present(results: Results, folder: Path) -> Iterator[str]:
-    """Those that the folder has, as they were written."""
+    """Yields the paths of the case files that the folder holds unchanged."""
     for name, text in of(results).items():
         with contextlib.suppress(InputError):
             if read_text(folder / name, 2 * len(text)) == text:
@@ -48,12 +48,12 @@ def present(results: Results, folder: Path) -> Iterator[str]:
 
 
 def point_at(results: Results, folder: Path, names: Container[str]) -> None:
-    """Lets the commands of each cell run only its case, if that is one of the folder's `names`."""
+    """Changes each failed cell's command to run only its case file, if that is among `names`."""
     narrowed = {}
     for cell, name, _ in _files(results):
         if name in names and (whole := cell.again):
             again.narrow_to(cell, [folder / name])
             narrowed[whole] = cell.again
     for step in (cell.next_step for cell in results.cells if cell.skip_cause == "failed"):
-        if step and step.command:  # It leads to the cell that failed.
+        if step and step.command:  # A cell that was skipped after a failure points to that.
             step.command = narrowed.get(step.command, step.command)

@@ -8,7 +8,7 @@
 #include <sys/mman.h>
 #include <unistd.h>
 
-/* A guard is whole pages, whether they have 4, 16 or 64 KiB. */
+/* GUARD is a whole number of pages, whether a page has 4, 16 or 64 KiB. */
 enum { GUARD = 64 << 10, CANARY = 0xA5, CONTEXTS = 8 };
 enum { PREPARE, MODEXP, RELEASE, ACCEPTED_SIZES, RESIZE, WATCH, FIRST_WRITE, PAUSE };
 
@@ -157,7 +157,7 @@ static void modexp(const subject *s, guarded *context, uint64_t placement) {
     require_slack_untouched(&buffers[RESULT]);
 }
 
-/* Replies with a byte for each size from 0. */
+/* Replies with a byte for each size in bits, from 0 up, which is 1 if the code accepts it. */
 static void reply_accepted_sizes(const subject *s) {
     static unsigned char accepted[CTEXP_MAX_BITS + 1];
     for (size_t bits = 2; bits <= CTEXP_MAX_BITS; bits++) {

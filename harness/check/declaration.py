@@ -20,7 +20,7 @@ _generating = threading.Lock()
 
 
 def _scripted(question: Question, build: Build, setting: Setting) -> Answer | None:
-    """Returns the first failure among the files whose calls are made as they are written."""
+    """Runs each vector file with [Call] headings in a new process. Returns the first failure."""
     limit = build.impl.manifest.max_exponent_bits or MAX_EXPONENT_BITS
     for script in setting.vectors.scripts.get(question.bits, ()):
         calls = tuple(call.cut_to(limit) for call in script)

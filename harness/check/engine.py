@@ -1,4 +1,4 @@
-"""The `check` engine: results against Python's `pow`, with every argument between guard pages."""
+"""Sends cases to the driver, check.c, and compares its results with the right ones."""
 
 import functools
 import re
@@ -48,7 +48,7 @@ class _Step:
 
     @property
     def length(self) -> int:
-        """The exponent's, or without one the modulus's."""
+        """The exponent's length in bits, or the modulus's for a step that has no exponent."""
         return max((it.exponent_bits for it in self.cases), default=self.moduli[0].bit_length())
 
     def doing(self, lane: int = 0) -> str:
@@ -88,7 +88,7 @@ def _steps(suites: Sequence[Suite], lanes: int) -> Iterator[_Step]:
         calls = list(_calls(chosen, slot))
         yield from calls
         yield from leftover
-        # The longest of the cheap cases that has a result worth comparing.
+        # Repeat a cheap case with a long result, since 0 or 1 could be right by accident.
         again = max(
             calls, key=lambda s: (s.cases[0].exponent_bits <= 130, s.cases[0].expected.bit_length())
         )
@@ -111,7 +111,10 @@ def _bulk_steps(suites: Sequence[Suite], lanes: int) -> Iterator[_Step]:
 
 
 def _scripted_steps(calls: Sequence[Call], lanes: int, bits: int) -> Iterator[_Step]:
-    """For a driver at that size. A call with more lanes than the code has is made in parts."""
+    """Yields the steps that make the calls, in a driver that is now at size `bits`.
+
+    A call with more lanes than the code has is made in parts.
+    """
     held: dict[int, list[int]] = {}  # the moduli of each context
 
     def release(slot: int) -> _Step:
@@ -138,13 +141,17 @@ def _scripted_steps(calls: Sequence[Call], lanes: int, bits: int) -> Iterator[_S
 
 
 def requests(calls: Sequence[Call], lanes: int) -> list[tuple[Function | None, bytes]]:
-    """What makes a new driver of the first call's size do the calls, and what each one calls."""
+    """Returns the requests that make the calls, each with the function that it runs.
+
+    They are for a new driver that was started at the size of the first call.
+    """
     return [(step.function, step.request) for step in _scripted_steps(calls, lanes, calls[0].bits)]
 
 
 @dataclass(frozen=True)
 class Fault:
-    """A wrong result, or else an `error`, in the last of the steps that a process has made."""
+    """A failure in the last of `steps`, which are all that the process did: either a wrong `result`
+    in some `lane`, or an `error` such as a crash."""
 
     steps: Sequence[_Step]
     lane: int | None = None
@@ -169,7 +176,7 @@ class Fault:
 
     @functools.cached_property
     def calls(self) -> Calls:
-        """Those of the steps. If `prepare` failed, the last one only stands for that."""
+        """The steps as calls. If `prepare` failed, a dummy call with its moduli comes last."""
         calls, context_at = [], {}
         for step in (step for step in self.steps if step.function):
             slot, placement = step.request[8], PLACEMENTS[step.request[16]]
@@ -192,7 +199,7 @@ class Failed(Answer):
 
 
 def _faults(child: Child, steps: Sequence[_Step], patience: float = 1) -> Iterator[Fault]:
-    """It goes on after a wrong result. Any other fault has ended the driver."""
+    """Runs the steps and yields their faults. Any fault but a wrong result ends the driver."""
     child.send(*(step.request for step in steps))
     for count, step in enumerate(steps, 1):
         child.bits = step.moduli[0].bit_length()
@@ -209,12 +216,12 @@ def _faults(child: Child, steps: Sequence[_Step], patience: float = 1) -> Iterat
 
 
 def faults_in(child: Child, calls: Sequence[Call], patience: float = 1) -> Iterator[Fault]:
-    """Makes the calls in a running driver, with that share of the usual time limits."""
+    """Makes the calls in a running driver. `patience` scales the usual time limits."""
     return _faults(child, list(_scripted_steps(calls, child.lanes, child.bits)), patience)
 
 
 def replay(build: Build, calls: Sequence[Call]) -> Fault | None:
-    """Makes the calls in a process of their own."""
+    """Makes the calls in a process of their own, and returns the first fault."""
     with Child(driver(build), build, calls[0].bits) as child:
         return next(faults_in(child, calls), None)
 
@@ -239,7 +246,7 @@ def failed(question: Question, build: Build, fault: Fault) -> Failed:
 
 
 def accepted_sizes(build: Build) -> tuple[int, list[int]]:
-    """Returns its lanes, and every size for which it declares a context."""
+    """Returns the build's number of lanes, and every size that its `context_size` accepts."""
     with Child(driver(build), build, NO_SIZE) as child:
         flags = child.ask(words(_ACCEPTED_SIZES), GRACE_SECONDS)
         return child.lanes, [bits for bits, is_accepted in enumerate(flags) if is_accepted]
@@ -248,14 +255,15 @@ def accepted_sizes(build: Build) -> tuple[int, list[int]]:
 def check_in(
     child: Child, question: Question, build: Build, bulk: Sequence[Suite]
 ) -> Failed | None:
-    """Moves a running driver to the question's size. Returns an answer only for a failure."""
+    """Runs the cases in a running driver, at the question's size. Returns None if all pass."""
     child.ask(words(_RESIZE, question.bits), GRACE_SECONDS)
     fault = next(_faults(child, list(_bulk_steps(bulk, child.lanes))), None)
     return failed(question, build, fault) if fault else None
 
 
 def watch_static_data(build: Build, bits: int, suites: Sequence[Suite]) -> tuple[str, bytes] | None:
-    """Returns the first call that writes static data in a second round, and the driver's reply."""
+    """Runs the cases twice, and watches static data the second time. Returns the first function
+    that writes there, and the reply that statics.h describes."""
     with Child(driver(build), build, bits) as child:
         steps = list(_bulk_steps(suites, child.lanes))
         child.send(*(step.request for step in steps), words(_WATCH))
@@ -282,7 +290,12 @@ def check(
     *,
     earlier: int = 0,
 ) -> Answer:
-    """`earlier` counts the vectors that have passed already, in processes of their own."""
+    """Runs all the cases in one process, and returns a pass or the first failure.
+
+    `generated` and `vectors` go through every lane and several placements. `bulk` and `swept` test
+    only the arithmetic, and run once. `earlier` is the number of vectors that have already passed
+    in processes of their own, which the cell counts too.
+    """
     suites = [*generated, *vectors]
     with Child(driver(build), build, question.bits) as child:
         steps = [*_steps(suites, child.lanes), *_bulk_steps(bulk, child.lanes)]

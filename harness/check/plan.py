@@ -14,7 +14,7 @@ from ctexp.harness.numbers import DEFAULT_SEED
 
 Suites = list[inputs.Suite]
 
-# Those of RSA and its halves and of Diffie-Hellman, where libraries switch kernels.
+# The sizes of RSA, of its halves and of Diffie-Hellman, for which libraries have special kernels.
 DEPLOYED = (512, 1024, 1536, 2048, 3072, 4096)
 _LARGEST_GROUPS = (6144, 8192)
 
@@ -23,14 +23,14 @@ _MAKERS = (inputs, carries, operands, numbers)  # the modules on which the cases
 
 
 def further_sizes(largest: int) -> list[int]:
-    """The deployed sizes, and above them up to the largest that an implementation accepts."""
+    """Returns the common sizes below the largest that an implementation accepts, and that size."""
     if not largest:
         return []
     return [*(bits for bits in (*DEPLOYED, *_LARGEST_GROUPS) if bits < largest), largest]
 
 
 def _kept(recipe: tuple[object, ...], seed: int, make: Callable[[], Suites]) -> Suites:
-    """The right results take seconds to compute, so those of the usual seed stay in the cache."""
+    """Returns `make()`. That takes seconds, so it is cached on disk for the default seed."""
     if seed != DEFAULT_SEED:
         return make()
 
@@ -51,7 +51,8 @@ def edge_cases(bits: int, seed: int, brief: bool) -> Suites:
 
 @functools.lru_cache(maxsize=2)
 def carry_cases(bits: int, seed: int, thorough: bool) -> Suites:
-    """Most go to the deployed sizes. The smallest has the cheapest calls, and unrolled kernels."""
+    """Returns the cases of carries.py for a size. The deployed sizes get the most, above all 512
+    bits, where calls are cheapest and kernels are unrolled."""
     count = 128 if bits == DEPLOYED[0] else 64 if bits in DEPLOYED else _FEW_SUITES
 
     def make() -> Suites:

@@ -17,22 +17,22 @@ from ctexp.harness.display.text import counted
 from ctexp.harness.engine import EXPECTED_FAILURES, Answer
 from ctexp.harness.results import Cell
 
-# Effort is counted in limb multiplications, so that a run can be repeated. The whole is about a
-# second, since Python's pow sets the pace. The clock is only for code that is far slower than that.
+# Effort is counted in limb multiplications and not in time, so that a run can be repeated. _EFFORT
+# lasts about a second, mostly spent in Python's pow. _MAX_SECONDS only stops far slower code.
 _EFFORT = 80_000_000
 _CALL_EFFORT, _PROCESS_EFFORT, _HANG_EFFORT = 10_000, 200_000, _EFFORT // 6
 _MAX_SECONDS = 15
-_HANG_PATIENCE = 0.05  # of the usual time limit. The case that is kept gets all of it.
+_HANG_PATIENCE = 0.05  # A trial's share of the usual time limit. The final case gets all of it.
 _MAX_CALLS = 256  # in a case that is kept
 
-_NOT_AGAIN = "It did not fail every time that its calls were made again, so the case is not shrunk."
+_NOT_AGAIN = "The same calls did not fail every time they were repeated, so the case is not shrunk."
 
 
 class _Trial:
     """Runs calls, and says whether they fail as the original did."""
 
     def __init__(self, build: Build, original: Fault, is_fresh: bool) -> None:
-        """With `is_fresh` each trial has a new process. Else only a crash ends the process."""
+        """With `is_fresh`, each trial gets a new process. Otherwise only a crash ends one."""
         self._build, self._original, self._is_fresh = build, original, is_fresh
         self._left, self._deadline = _EFFORT, time.monotonic() + _MAX_SECONDS
         self._stack = contextlib.ExitStack()
@@ -55,7 +55,8 @@ class _Trial:
     def fails_at(self, calls: Calls) -> int:
         if self._left < 0 or time.monotonic() > self._deadline:
             raise OutOfEffort
-        self._left -= _CALL_EFFORT + (work(calls) if self.affords(calls) else 0)  # else the start
+        # Only the original case can be too costly to afford, and it is not charged.
+        self._left -= _CALL_EFFORT + (work(calls) if self.affords(calls) else 0)
         try:
             faults = self._faults(calls)
         except EXPECTED_FAILURES:  # The process did not start.
@@ -78,7 +79,7 @@ class _Trial:
 
 @functools.lru_cache(maxsize=16)  # Many sizes may shrink to one case, and a hang is slow to show.
 def _replayed(build: Build, calls: Calls) -> Fault | None:
-    """Makes the calls as `--vectors` would. A fault that does not come twice may be chance."""
+    """Makes the calls as `--vectors` would. Returns their fault if it is a hang or comes twice."""
     with contextlib.suppress(*EXPECTED_FAILURES):
         fault = engine.replay(build, calls)
         if fault and (fault.is_hang or fault.is_like(engine.replay(build, calls))):
@@ -93,7 +94,10 @@ def _sizes(build: Build, largest: int) -> set[int]:
 
 
 def _start(build: Build, fault: Fault) -> Calls | None:
-    """The failing call alone if it fails so, and else with all that came before it."""
+    """Returns the calls to shrink: the last one if it fails alone, and otherwise all of them.
+
+    Returns None if neither fails in a new process.
+    """
     for calls in dict.fromkeys((fault.calls[-1:], fault.calls)):
         with _Trial(build, fault, is_fresh=True) as trial:
             if count := trial.fails_at(calls):
@@ -129,7 +133,10 @@ def stored(fault: Fault) -> Smallest:
 
 
 def from_parts(cell: Cell, build: Build, parts: Iterable[Call]) -> None:
-    """For a larger operation that went wrong: shrinks the first of its calls that fails alone."""
+    """Gives a smallest case to the cell of a larger operation that failed, such as signing.
+
+    `parts` are its exponentiations. The first of them that fails alone is shrunk.
+    """
     with contextlib.suppress(OutOfEffort):
         fault = next(filter(None, (_replayed(build, (call,)) for call in parts)), None)
         if fault and (found := _shrunk(build, fault)):
@@ -147,7 +154,7 @@ def with_smallest(answer: Answer, build: Build) -> Answer:
         cell.notes.append(_NOT_AGAIN)
     elif len(found.calls) > _MAX_CALLS:
         earlier = counted(len(found.calls) - 1, "earlier call")
-        cell.notes.append(f"That call is right in a new process, and fails after {earlier}.")
+        cell.notes.append(f"That call passes in a new process. It fails only after {earlier}.")
     else:
         cell.put(Checked(smallest=stored(found)))
     return answer

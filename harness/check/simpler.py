@@ -1,4 +1,4 @@
-"""The search for simpler calls that fail too. It runs nothing itself."""
+"""Searches for simpler calls that still fail. It runs them through a Trial, from shrink.py."""
 
 import contextlib
 from collections.abc import Callable, Collection, Iterable, Iterator
@@ -9,11 +9,11 @@ from ctexp.harness.numbers import limbs, ones, seeded
 from ctexp.harness.operands import as_modulus
 
 _SMALL = 16  # values below this are tried one by one
-_TRIES = 8  # with random operands, at each smaller size
-_DRAWN_LENGTH = 64  # of their exponents, at most
+_TRIES = 8  # sets of random operands that are tried at each smaller size
+_DRAWN_LENGTH = 64  # the most bits of a random exponent
 _SCANNED = 64  # small bases that are tried with each round modulus
 _WINDOW = 6  # bits of the exponent that code may take at once
-_FINE_BITS = 128  # A longer number loses no fewer bits at a time than _COARSE.
+_FINE_BITS = 128  # In a longer number, bits are cleared at least _COARSE at a time.
 _COARSE = 16
 
 
@@ -24,7 +24,7 @@ class OutOfEffort(Exception):
 class Trial(Protocol):
     @property
     def is_quick(self) -> bool:
-        """Says whether the next one needs no new process, so that guesses are worth trying."""
+        """Says whether the next trial needs no new process, so that guesses are worth trying."""
 
     def affords(self, calls: Calls) -> bool: ...
 
@@ -33,7 +33,7 @@ class Trial(Protocol):
 
 
 def _weight(calls: Calls) -> tuple[int, ...]:
-    """Every step of the search lowers this, so the search ends."""
+    """Measures how complicated the calls are. Every step lowers this, so the search ends."""
     lanes = [lane for call in calls for lane in call.lanes]
     return (
         len(calls),
@@ -48,14 +48,15 @@ def _weight(calls: Calls) -> tuple[int, ...]:
 
 
 def _landmarks(bits: int) -> set[int]:
-    """The lengths at which code tends to change its ways, and those that end as `bits` does."""
+    """Returns the lengths to try first: those at which code tends to switch paths, and those whose
+    top limb has as many bits as that of `bits`."""
     counts = {1, 2, 3, 4, 6, 8, 12, 16, 24, 32, 48, 64, 96, 128, limbs(bits) - 1}
     edges = {64 * count - spare for count in counts for spare in (0, 1, 63, -bits % 64)}
     return {*range(1, 9), 16, 31, 32, 33, *edges, bits // 2}
 
 
 def _cuts(old: int, new: int) -> list[Callable[[int], int]]:
-    """Ways to shorten a number from `old` bits to `new`: keep its end, its start, or both."""
+    """Returns ways to cut a number from `old` to `new` bits: keep either end of it, or both."""
     half = new // 2
     return [
         lambda number: number & ones(new),
@@ -65,7 +66,7 @@ def _cuts(old: int, new: int) -> list[Callable[[int], int]]:
 
 
 def _drawn(old: int, bits: int, index: int) -> int:
-    """A random number in place of `old`. Operands that were equal stay so."""
+    """Returns a random number to replace `old`. Operands that were equal stay so."""
     return seeded("shrink", hash(old), bits, index).getrandbits(bits)
 
 
@@ -76,7 +77,7 @@ class _Search:
         self._drawn_length = min(calls[-1].exponent_bits, _DRAWN_LENGTH)
 
     def run(self) -> None:
-        """The steps that make all later trials cheaper come first."""
+        """Repeats all steps until none helps. Those that make later trials cheaper come first."""
         before = None
         while before != self.calls:
             before = self.calls
@@ -94,7 +95,7 @@ class _Search:
                     self._lower_value(name, value)
 
     def _try(self, given: Iterable[Call]) -> bool:
-        """Takes the calls in place of its own if they are simpler and fail."""
+        """Adopts the given calls if they are simpler and still fail, and says whether it did."""
         calls = tuple(given)
         if _weight(calls) >= _weight(self.calls) or calls in self._tried:
             return False
@@ -121,7 +122,11 @@ class _Search:
 
     @staticmethod
     def _lower(now: Callable[[], int], marks: Iterable[int], fails: Callable[[int], bool]) -> None:
-        """Tries the marks from the lowest up, and then bisects below the first that fails."""
+        """Lowers the quantity that `now` returns.
+
+        It tries the marks from the lowest up, and then bisects below the first that fails. `fails`
+        tries a value, and adopts it if the code still fails.
+        """
         passed = 0
         for mark in sorted(mark for mark in marks if 0 < mark < now()):
             if fails(mark):
@@ -150,7 +155,7 @@ class _Search:
         self._try(call._replace(arguments_at="end") for call in self.calls)
 
     def _drop_lanes(self) -> None:
-        """One lane stands for all, and two take turns."""
+        """Tries each lane's operands in all lanes, and then each two neighbours' alternating."""
         count = max(len(call.lanes) for call in self.calls)
         for kept in [*((i,) for i in range(count)), *((i - 1, i) for i in range(1, count))]:
             if self._try(
@@ -160,7 +165,7 @@ class _Search:
                 break
 
     def _try_trivial(self) -> None:
-        """Code that is always wrong takes only this step."""
+        """Tries 0^0, which ends the search at once for code that is always wrong."""
         least, own = (as_modulus(0, bits) for bits in (min(self._sizes), self.calls[-1].bits))
         self._try_lanes(lambda _: Lane(least, 0, 0), length=1)
         self._try_lanes(lambda _: Lane(own, 0, 0), length=1)
@@ -179,7 +184,10 @@ class _Search:
         self._lower(longest, _landmarks(longest()), fails)
 
     def _restart_from_power(self) -> None:
-        """A rare fault lies in one late multiplication, whose factor can serve as the base."""
+        """Tries one of the last intermediate powers as the base, with an exponent of 1 or 2.
+
+        A rare fault lies in one multiplication, which is among the last once the exponent is short.
+        """
         if len(self.calls) > 1 or self.calls[0].exponent_bits <= 2:
             return
         if not self._trial.affords(self.calls):
@@ -201,7 +209,7 @@ class _Search:
             )
 
         def drawn(bits: int, index: int) -> bool:
-            """Every other modulus is high, so that sums overflow. Half the exponents are new."""
+            """Tries random operands. Half the moduli start with six ones, so that sums overflow."""
             length = self._drawn_length if index & 2 else None
 
             def change(it: Lane) -> Lane:
@@ -221,7 +229,8 @@ class _Search:
         self._lower(lambda: self.calls[-1].bits, marks, fails)
 
     def _try_round_numbers(self) -> None:
-        """A fault that one input in a hundred shows is lost with each change, and found anew."""
+        """Tries small bases with rounder moduli. If only one input in a hundred shows the fault,
+        almost any change loses it, so it has to be found anew."""
         last = self.calls[-1]
         if len(self.calls) > 1 or len(last.lanes) > 1 or last.lanes[0].base < _SCANNED:
             return
@@ -263,7 +272,10 @@ def _widths(bits: int) -> Iterator[int]:
 
 
 def simplest(calls: Calls, trial: Trial, sizes: Collection[int]) -> Calls:
-    """The calls have one size, and the last fails. `sizes` are those that the code accepts."""
+    """Returns the simplest failing calls that the search finds before its effort is spent.
+
+    The given calls have one size, and the last fails. `sizes` are those that the code accepts.
+    """
     search = _Search(calls, trial, sizes)
     with contextlib.suppress(OutOfEffort):
         search.run()

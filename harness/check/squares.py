@@ -46,9 +46,10 @@ def _case(rng: random.Random, name: str, k: int, c: int, length: int) -> Case:
 
 
 def suites(bits: int, seed: int, lengths: Sequence[int], lanes: int = 2) -> Iterator[Suite]:
-    """Each has a case of each length. Fewer lanes or lengths only leave cases out.
+    """Yields a suite for each kind of modulus, with a case for each exponent length.
 
-    A small size gets every kind of modulus. A larger one gets two, or one if there is one lane.
+    A small size gets all three kinds. A larger one gets two, or one if there is one lane. Fewer
+    lanes or lengths only leave cases out, and change none of the others.
     """
     names = ["low", "high", "middle"] if bits % 64 == 1 else ["high", "low", "middle"]
     for name in names if limbs(bits) <= _CHEAP_LIMBS else names[: min(lanes, 2)]:

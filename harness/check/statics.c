@@ -41,7 +41,8 @@ static void on_fault(int number, siginfo_t *info, void *machine) {
     }
 }
 
-/* `*awaited` is the path to start from, or NULL once that has come. */
+/* Records an object's writable segments. Objects are skipped until the one whose path is
+ * `*awaited`, which is then set to NULL. */
 static int add_segments(struct dl_phdr_info *object, size_t size, void *awaited) {
     (void)size;
     const char **path = awaited;

@@ -17,7 +17,7 @@ _MAX_FULL_BITS = 2048  # above which a full-length exponent takes too long
 
 
 def _symbol_at(path: Path, address: int) -> str | None:
-    """GCC appends a number to the name of a function's own static variable."""
+    """Returns the variable's name, without the number that GCC appends to a local static."""
     for symbol in elf.read(path).symbols:
         if not symbol.is_code and 0 <= address - symbol.address < symbol.size:
             name = processes.run([host.require_tool("c++filt"), symbol.name]).text.strip()
@@ -26,10 +26,11 @@ def _symbol_at(path: Path, address: int) -> str | None:
 
 
 def first_write(question: Question, build: Build) -> StaticWrite | None:
-    """The calls are made twice and watched the second time, so initialisation does not count.
+    """Returns the code's first write to static data, or None if none was seen.
 
-    Go's runtime writes its own data in every call, and is made for threads. A failure here is no
-    fault of the code's: a system call, for one, cannot write to a page that is watched.
+    The calls are made twice and watched only the second time, so initialisation does not count. Go
+    is left out, since its runtime writes its own data in every call and is made for threads. If a
+    watched call fails, that is ignored: a system call, for one, cannot write to a watched page.
     """
     if elf.read(build.path).has_section(".go.buildinfo"):
         return None
@@ -52,7 +53,7 @@ def first_write(question: Question, build: Build) -> StaticWrite | None:
 
 
 def remarks(ranking: Ranking) -> Iterator[str]:
-    """One for each implementation, however many sizes and builds have the note."""
+    """Yields one remark for each implementation that writes static data, not one per cell."""
     writes = {
         cell.impl: it for cell in ranking.results.cells if (it := Checked.of(cell).static_write)
     }

@@ -27,18 +27,18 @@ from ctexp.harness.results import Cell
 from ctexp.harness.terms import Verdict
 
 _SHORT, _TWO_LIMBS = 7, 67  # lengths of the exponent
-_ALWAYS = 64  # limbs, up to which no budget leaves a count out
-_LANDMARKS = (65, 96, 128)  # the first limb count above those, and the larger groups of RFC 3526
-_ALL_SIZES_IN_FULL = 32  # limbs, above which only one size of a count gets a full-length exponent
+_ALWAYS = 64  # Up to this many limbs, every count gets a full-length exponent.
+_LANDMARKS = (65, 96, 128)  # limb counts to favour: the next one, and RFC 3526's larger groups
+_ALL_SIZES_IN_FULL = 32  # Above this many limbs, one size per count gets a full-length exponent.
 _COUNTS_PER_PROCESS = 32
 _MAX_FAILURES = 3
 
 
 class _Effort(NamedTuple):
-    """What is done above _ALWAYS. None of it is a time, so that a run can be repeated."""
+    """How much is checked above _ALWAYS limbs. No limit is a time, so a run can be repeated."""
 
     budget: float  # for full-length exponents, as a sum of cubed limb counts over all lanes
-    two_limbs: bool = True  # whether every limb count gets that exponent, or only the landmarks
+    two_limbs: bool = True  # whether every count gets a _TWO_LIMBS exponent, or only the landmarks
     every_count: bool = True  # whether any but the landmarks are checked
 
 
@@ -48,12 +48,12 @@ _EFFORT = ByProfile(_Effort(3.5e6), _Effort(40e6), _Effort(400e6), _OVERVIEW, _O
 
 
 def lengths(question: Question) -> list[int]:
-    """All that the sweep may try at a size. A cell for that size repeats them."""
+    """Returns the exponent lengths that the sweep may try at a size. Its own cell repeats them."""
     return question.lengths((_SHORT, _TWO_LIMBS, question.bits))
 
 
 def _sizes_by_count(accepted: Sequence[int]) -> dict[int, list[int]]:
-    """The smallest and the largest size of each limb count, and the one with one spare bit."""
+    """Returns the sizes to try by limb count: the smallest, the largest, and one bit below full."""
     chosen = {}
     for count, group in itertools.groupby(accepted, limbs):
         sizes = list(group)
@@ -62,7 +62,7 @@ def _sizes_by_count(accepted: Sequence[int]) -> dict[int, list[int]]:
 
 
 def _affordable(counts: Iterable[int], first: Collection[int], budget: float) -> Iterator[int]:
-    """Spends the budget on `first`, and then on the cheapest."""
+    """Yields the limb counts that the budget pays for: those in `first`, and then the cheapest."""
     for count in sorted(counts, key=lambda count: (count not in first, count)):
         cost = count**3 if count > _ALWAYS else 0
         if cost <= budget:
@@ -90,9 +90,9 @@ class Sweep:
         run: Profiled,
         tell: Callable[[str], None] = lambda _: None,
     ) -> None:
-        """It ignores the question's size, and raises what `Child` raises.
+        """Asks the build which sizes it accepts, which raises what `Child` raises.
 
-        It says how far it is through `tell`.
+        The question's own size is ignored. `tell` is called with a line of progress.
         """
         self._question, self._build, self._tell = question, build, tell
         self._lanes, accepted = engine.accepted_sizes(build)
@@ -105,16 +105,16 @@ class Sweep:
         self._in_full = {*_affordable(self._counts, self._landmarks, effort.budget / self._lanes)}
         self._long = self._in_full.union(self._counts if effort.two_limbs else main)
         self._failures: dict[int, Answer] = {}
-        self._after_others: set[int] = set()  # failures that a process of their own lacks
+        self._after_others: set[int] = set()  # sizes that fail here, but pass in a new process
 
     def parts(self) -> list[Callable[[], None]]:
-        """The longest comes first, so that the others can run beside it."""
+        """Returns the jobs to run. The longest comes first, so the others can run beside it."""
         groups = itertools.groupby(self._counts, lambda count: (count - 1) // _COUNTS_PER_PROCESS)
         parts = [[bits for count in group for bits in self._sizes[count]] for _, group in groups]
         return [functools.partial(self._run, sizes) for sizes in reversed(parts)]
 
     def answers(self) -> list[Answer]:
-        """The cell for all sizes, and then one for each of the smallest that fail."""
+        """Returns the cell for all sizes, and then one for each of the smallest that fail."""
         failed = [bits for bits in sorted(self._failures) if not self._is_settled_below(bits)]
         if not failed:
             return [Answer(self._cell("pass", "", self._counts))] if self._counts else []
@@ -132,7 +132,8 @@ class Sweep:
         return [Answer(cell), *own]
 
     def _suites(self, bits: int) -> list[Suite]:
-        """The sizes of a limb count take turns at the costly exponents."""
+        """Returns the cases for one size. If only one size of a limb count gets a costly exponent,
+        the choice rotates from count to count."""
         count = limbs(bits)
         sizes, wanted = self._sizes[count], [_SHORT]
         has_turn = bits == sizes[-1 if count in self._landmarks else count % len(sizes)]
@@ -144,12 +145,13 @@ class Sweep:
         return list(squares.suites(bits, self._question.seed, fitted, self._lanes))
 
     def _is_settled_below(self, bits: int) -> bool:
-        """Says whether enough smaller sizes failed. An error may be a hang, so one is enough."""
+        """Says whether enough smaller sizes have failed to skip this one. A single error is enough,
+        since it may be a hang."""
         verdicts = [it.cell.verdict for size, it in self._failures.copy().items() if size < bits]
         return len(verdicts) >= _MAX_FAILURES or "error" in verdicts
 
     def _run(self, sizes: Sequence[int]) -> None:
-        """One process takes them all, unless one fails."""
+        """Checks the sizes in one process, and starts a new one after each failure."""
         left = itertools.takewhile(lambda bits: not self._is_settled_below(bits), sizes)
         failure: Answer | None
         for first in left:
@@ -190,22 +192,22 @@ class Sweep:
         if not right:
             return ""
         text = (
-            f"No wrong result or stray access with {_in_words(right)} limbs, each with a full top"
-            " limb, one spare bit and a single bit, where it accepts those sizes."
+            f"No wrong result or stray access with {_in_words(right)} limbs. Each was tried with a"
+            " top limb of 64, 63 and 1 bits, where the code accepts those sizes."
         )
         limit = self._build.impl.manifest.max_exponent_bits
         longest = {
-            "the modulus's length": self._in_full,
+            "as many bits as the modulus": self._in_full,
             f"{_TWO_LIMBS} bits": self._long - self._in_full,
             f"{_SHORT} bits": {*right} - self._long,
         }
         parts = [
-            f"{length} with {_in_words(these)} limbs"
+            f"{length} for {_in_words(these)} limbs"
             for length, counts in longest.items()
             if (these := counts.intersection(right))
         ]
         text += f" The longest exponent had {'; '.join(parts)}"
         text += f", but never more than {limit} bits." if limit else "."
         if left := self._sizes.keys() - right:
-            text += f" That leaves {_in_words(left)} limbs."
+            text += f" This does not cover {_in_words(left)} limbs."
         return text

@@ -1,4 +1,4 @@
-"""The keys of an rsa cell."""
+"""The keys that `rsa` adds to a cell."""
 
 from pydantic import Field
 
@@ -7,4 +7,6 @@ from ctexp.harness.check.block import Checked
 
 
 class Signing(Speed, Checked):
-    per_second: float | None = Field(None, description="Private-key operations on one core")
+    per_second: float | None = Field(
+        None, description="Private-key operations a second on one core"
+    )

@@ -16,7 +16,7 @@ typedef struct {
 struct crt_context {
     const ctexp_impl *impl;
     size_t limbs, operations;
-    size_t prepared; /* calls */
+    size_t prepared; /* how many of `calls` have a prepared context */
     call calls[2];
     half halves[2];            /* modulo p and q */
     limb q_inverse[MAX_LIMBS]; /* modulo p, in Montgomery form */
@@ -112,7 +112,8 @@ int crt_prepare(crt_context *c, const ctexp_impl *impl, const crt_key *key, size
         memory += call_size(impl, key->halves[i].bits);
     }
 
-    /* In a shared call, q takes over the lanes after those of p. The moduli wait in `power`. */
+    /* In a shared call, q takes over the lanes after those of p. `power` holds the moduli
+     * until `prepare` has read them. */
     for (size_t which = 0; which < 2; which++) {
         const crt_half_key *own = &key->halves[which];
         const call *host = &c->calls[calls == 2 ? which : 0];

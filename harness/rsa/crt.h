@@ -32,8 +32,8 @@ size_t crt_size(const ctexp_impl *impl, const crt_key *key, size_t operations);
  * Call crt_release either way. */
 int crt_prepare(crt_context *c, const ctexp_impl *impl, const crt_key *key, size_t operations);
 
-/* Sets each result to the number below p q that is its message to the power of each half's
- * exponent, modulo that half's prime. Messages need not be reduced. Returns 0 on success. */
+/* Sets each result to the r below p q with r = message^dp mod p and r = message^dq mod q, where dp
+ * and dq are the halves' exponents. Messages need not be reduced. Returns 0 on success. */
 int crt_apply(crt_context *c, ctexp_limb *results, const ctexp_limb *messages);
 
 void crt_release(crt_context *c);

@@ -1,5 +1,5 @@
-/* crt.h as a wrapper. The key is fixed, so modexp ignores its exponent. Each lane is one operation.
- */
+/* Presents crt.h as an implementation, so that `check` and `bench` can run it. The key is fixed, so
+ * modexp ignores its exponent. Each lane is one private-key operation. */
 #include "crt.h"
 #include "key.h"
 

@@ -40,7 +40,8 @@ def _crt(lanes: int, cpu: str = NATIVE) -> Build:
 
 
 def generated_suite(key: RsaKey, seed: int) -> Suite:
-    """Made by encrypting, which is cheap. Results of 0 modulo one prime test Garner's step."""
+    """Returns cases that are made by encrypting chosen results, which is cheap. The results that
+    are 0 modulo one prime test Garner's recombination."""
     n, (p, q), rng = key.n, key.primes, seeded("messages", seed)
     results = {"0": 0, "1": 1, "n-1": n - 1, "p": p, "q": q, "n-p": n - p}
     results |= {"all ones": ones(n.bit_length() - 1)}
@@ -53,7 +54,7 @@ def generated_suite(key: RsaKey, seed: int) -> Suite:
 
 
 def _halves(key: RsaKey, whole: Call) -> Iterator[Call]:
-    """The exponentiations that the CRT makes of a private-key operation."""
+    """Yields the two exponentiations into which the CRT splits a private-key operation."""
     for p in key.primes:
         lanes = tuple(Lane(p, lane.base % p, key.d % (p - 1)) for lane in whole.lanes)
         yield Call(lanes, p.bit_length())
@@ -78,7 +79,7 @@ def _check(question: Question, inner: Build, suites: Sequence[KeyedSuite]) -> An
 
 
 def openssl_wrapper() -> Build:
-    """Raises Unavailable without OpenSSL 3."""
+    """Builds OpenSSL's own RSA as an implementation. Raises Unavailable without OpenSSL 3."""
     try:
         return build_wrapper(_FOLDER / "openssl_rsa.c", 1, Manifest(libs=["libcrypto"]))
     except toolchain.BuildFailed:
@@ -102,7 +103,8 @@ def _reference(stack: contextlib.ExitStack, key: RsaKey) -> Build | None:
 
 
 def _ticks_per_second(build: Build, bits: int, workload: stopwatch.Workload) -> float:
-    """The wall clock also counts the round trip, so the largest of a few readings is the truest."""
+    """Measures the tick counter's rate. The wall clock also counts the round trip to the driver,
+    which lowers a reading, so the largest of a few is the truest."""
     with Child(toolchain.driver(stopwatch.DRIVER), build, bits) as child:
         watch = stopwatch.Stopwatch(child, 0, workload)
         readings = []
@@ -131,7 +133,9 @@ def rsa(
         if answer.cell.verdict != "pass":
             answers.append(answer)
         elif inner.target.is_foreign:
-            reason = f"No wrong result in {cases} cases. No time comes from emulation."
+            reason = (
+                f"No wrong result in {cases} cases. It ran under emulation, so it was not timed."
+            )
             block = Signing(cases=cases, vectors=given)
             answers.append(Answer(make_cell(question, inner.info, "pass", reason, block)))
         else:

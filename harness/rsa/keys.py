@@ -26,7 +26,7 @@ class RsaKey:
         return math.prod(self.primes)
 
     def numbers(self) -> list[int]:
-        """In the order of key.h, which is for two primes."""
+        """Returns the key's numbers in the order of key.h. The key must have two primes."""
         p, q = self.primes
         return [p, q, self.d % (p - 1), self.d % (q - 1), pow(q, -1, p), self.n, self.e, self.d]
 
@@ -40,7 +40,7 @@ class RsaKey:
 
 
 def generate(rng: random.Random, bits: int, count: int = 2, d_bits: int | None = None) -> RsaKey:
-    """A key with `count` primes. With `d_bits`, d has that length, and else e is 65537."""
+    """Returns a key with `count` primes. If given, `d_bits` is d's length. Else e is 65537."""
     sizes = [(bits + index) // count for index in reversed(range(count))]
     while True:
         # Each prime is so close to its limit that the product has all its bits.
@@ -57,7 +57,10 @@ def generate(rng: random.Random, bits: int, count: int = 2, d_bits: int | None =
 
 
 def recover(n: int, e: int, d: int) -> RsaKey | None:
-    """Factors n through a square root of 1 (Miller, 1976). None unless it has two primes."""
+    """Factors n through a square root of 1 (Miller, 1976), and returns the key.
+
+    Returns None unless n is found to be the product of two primes.
+    """
     multiple = e * d - 1  # of the group's order
     if multiple <= 0:
         return None

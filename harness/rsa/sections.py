@@ -1,4 +1,4 @@
-"""rsa's part of a report."""
+"""The section that `rsa` adds to a report."""
 
 from collections.abc import Iterator
 
@@ -7,19 +7,20 @@ from ctexp.harness.display.ranking import Ranking
 from ctexp.harness.rsa.block import Signing
 
 _READING = (
-    "Private-key operations a second on one core, by CRT with recombination, and the speed over"
-    " OpenSSL's own RSA, which also blinds and verifies."
+    "Each entry gives the private-key operations a second on one core, by CRT with recombination,"
+    " and the speed relative to OpenSSL's own RSA. OpenSSL also blinds and verifies each operation,"
+    " which the others do not."
 )
 
 
 def _table(ranking: Ranking, title: str) -> Table:
-    """Operations a second by size: the reference, then each build with its speed over it."""
+    """Returns the operations a second at each size: first OpenSSL's, and then each build's."""
     timed = [cell for cell in ranking.results.cells if Signing.of(cell).per_second]
     reference: dict[str, dict[int | None, str]] = {}
     ours: dict[str, dict[int | None, str]] = {}
     for row, cell in ranking.with_rows(timed):
         rate, speedup = Signing.of(cell).per_second or 0, Signing.of(cell).speedup
-        rough = "~" * bool(Signing.of(cell).shared_core)
+        rough = "~" if Signing.of(cell).shared_core else ""
         text = f"{rough}{rate:,.0f}"
         if speedup:
             theirs = f"{rough}{rate / speedup.ratio:,.0f} 1.00×"

@@ -1,4 +1,4 @@
-"""Test vectors from files. Each format has a reader here, which the file's structure chooses."""
+"""Reads the files of --vectors. A file's content, not its name, decides which reader gets it."""
 
 import hashlib
 import re
@@ -64,28 +64,31 @@ def files_in(paths: Sequence[Path]) -> Iterator[Path]:
         if path.is_dir():
             found = [each for each in path.glob("[!.]*") if each.suffix.lower() in _SUFFIXES]
         if not found:
-            raise InputError(f"{path} has no file that ends in {', '.join(_SUFFIXES)}.")
+            raise InputError(
+                f"The folder {path} has no vector file. Their names must end in one of"
+                f" {', '.join(_SUFFIXES)}. To read another file, give its own path."
+            )
         yield from sorted(found)
 
 
 @dataclass
 class Vectors:
-    """Suites and scripts are keyed by their modulus's size."""
+    """All vectors of a run. `suites` and `scripts` are keyed by the modulus's size in bits."""
 
     suites: dict[int, list[Suite]]
-    scripts: dict[int, list[Calls]]  # of the files that say how their calls are to be made
+    scripts: dict[int, list[Calls]]  # the calls of each file that has [Call] headings
     files: list[VectorFile]
     _rsa_exponents: dict[int, tuple[int, int]]  # e and d, by modulus
 
     def digest(self) -> str:
-        """Of the operands, which a file's name and counts do not determine."""
+        """Returns a hash of all operands, since file names and counts do not identify them."""
         suites = (suite for each in self.suites.values() for suite in each)
         numbers = (n for s in suites for c in s.cases for n in (s.modulus, c.base, c.exponent))
         written = (scripts.write(script) for each in self.scripts.values() for script in each)
         return hashlib.sha256(" ".join([*map(hex, numbers), *written]).encode()).hexdigest()
 
     def rsa_suites(self, bits: int) -> list[tuple[RsaKey, Suite]]:
-        """The whole private-key operations, where the key has two primes."""
+        """Returns the RSA private-key operations of that size, for keys that have two primes."""
         found = []
         for suite in self.suites.get(bits, []):
             exponents = self._rsa_exponents.get(suite.modulus)
@@ -95,7 +98,7 @@ class Vectors:
 
 
 def load_vectors(paths: Sequence[Path]) -> Vectors:
-    """A path may be a folder of vector files."""
+    """Reads vector files, or folders of them. Raises InputError if one is malformed."""
     cases: defaultdict[int, list[Case]] = defaultdict(list)
     scripted: defaultdict[int, list[Calls]] = defaultdict(list)
     accounts, exponents = [], {}
@@ -122,7 +125,7 @@ def load_vectors(paths: Sequence[Path]) -> Vectors:
         )
     if accounts and not any(account.vectors for account in accounts):
         reasons = "; ".join(reason for account in accounts for reason in account.skipped)
-        raise InputError(f"--vectors gives nothing to check: {reasons}.")
+        raise InputError(f"--vectors gives nothing to check, as every entry is skipped: {reasons}.")
     by_size: defaultdict[int, list[Suite]] = defaultdict(list)
     for modulus, shared in cases.items():
         by_size[modulus.bit_length()].append(Suite(modulus, shared))

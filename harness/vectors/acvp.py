@@ -1,4 +1,5 @@
-"""NIST ACVP's JSON for RSA's primitives: a prompt, or internalProjection.json with the answers."""
+"""Reads NIST ACVP's JSON for RSA's primitives: a prompt file, or internalProjection.json, which
+also has the answers."""
 
 import re
 from collections.abc import Iterator
@@ -18,7 +19,7 @@ _Hex = Annotated[str, Field(pattern=r"^[0-9a-fA-F]*$")]
 
 
 class _Test(Parsed):
-    """A part of the key that it lacks is absent or empty."""
+    """One test. A file may omit a part of the key, or give it as an empty string."""
 
     tcId: int
     testPassed: bool = True
@@ -38,7 +39,7 @@ class _Group(Parsed):
 
 
 class _VectorSet(Parsed):
-    """The protocol puts an object with only its version before these."""
+    """Every field is optional, because a file may start with an object that has only a version."""
 
     algorithm: str = ""
     mode: str = ""
@@ -81,7 +82,7 @@ def read(path: Path, text: str) -> Iterator[Entry]:
         for test in (test for group in each.testGroups for test in group.tests):
             if each.mode.lower() not in _PRIMITIVES:
                 kind = f"{each.algorithm} {each.mode}".strip() or "a test without a mode"
-                yield Skipped(f"{kind} is no RSA primitive")
+                yield Skipped(f"{kind} is not an RSA primitive")
                 continue
             with validating(f"{path}, tcId {test.get('tcId')}"):
                 parsed = _Test.model_validate(test)

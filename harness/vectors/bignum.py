@@ -1,4 +1,8 @@
-"""The big-number tests of OpenSSL and BoringSSL, in which a stanza's result names its operation."""
+"""Reads the big-number tests of OpenSSL and BoringSSL.
+
+A stanza is the `key = value` lines of one test. The key of its result, such as ModExp, names the
+operation.
+"""
 
 from collections.abc import Iterator
 from pathlib import Path
@@ -7,7 +11,7 @@ from ctexp.harness.errors import InputError
 from ctexp.harness.vectors.stanzas import Stanza, lines
 from ctexp.harness.vectors.vector import Entry, Skipped, Vector
 
-# Each operation's result, and its other keys.
+# The key of each operation's result, and the keys of its operands.
 _OPERATIONS = {
     "ModExp": "A E M",
     "ModSquare": "A M",
@@ -31,7 +35,7 @@ _KNOWN = {"lcm"}.union(*_KEYS.values())
 
 
 def _stanzas(path: Path, text: str) -> Iterator[Stanza]:
-    """Gaps may be missing or extra, so a stanza ends when it is whole or a key comes again."""
+    """Blank lines are unreliable, so a stanza ends when it is complete or a key comes again."""
     stanza = None
     for line in lines(text):
         if line.key == "title":
@@ -62,7 +66,7 @@ def _entry(stanza: Stanza) -> Entry:
     ):
         exponent = 2
     else:
-        return Skipped(f"{operation} is no modular power")
+        return Skipped(f"{operation} is not a modular power")
     return Vector(
         stanza.name, given["A"], exponent, given["M"], given[operation], line=stanza.start
     )

@@ -1,4 +1,4 @@
-"""Botan's powmod.vec, whose numbers are decimal unless they start with 0x."""
+"""Reads Botan's powmod.vec, whose numbers are decimal unless they start with 0x."""
 
 import re
 from collections.abc import Iterator
@@ -13,7 +13,7 @@ _NAMES = ("Base", "Exponent", "Modulus", "Output")
 KEYS = {name.lower() for name in _NAMES}
 
 _HEX = re.compile(r"-?0[xX][0-9a-fA-F]+")
-_DECIMAL = re.compile(r"-?[0-9]{1,20000}")  # Its conversion takes quadratic time.
+_DECIMAL = re.compile(r"-?[0-9]{1,20000}")  # limited, as converting takes quadratic time
 
 
 def _vector(stanza: Stanza) -> Vector:
@@ -24,7 +24,7 @@ def _vector(stanza: Stanza) -> Vector:
         if _DECIMAL.fullmatch(line.value):
             return int(Decimal(line.value))  # `int` alone refuses more than 4,300 digits
         wanted = "0x and hex digits, or up to 20,000 decimal digits"
-        raise InputError(f"{stanza.path}, line {line.number}: {name} is not {wanted}.")
+        raise InputError(f"{stanza.path}, line {line.number}: {name} must be {wanted}.")
 
     stanza.require(*_NAMES)
     base, exponent, modulus, output = map(number, _NAMES)

@@ -1,4 +1,4 @@
-"""NIST CAVP's files of RSA's primitives: RSADP decrypts c to k, RSASP1 signs EM to S."""
+"""Reads NIST CAVP's files for RSA's primitives: RSADP decrypts c to k, RSASP1 signs EM to S."""
 
 from collections.abc import Iterator
 from pathlib import Path
@@ -8,7 +8,7 @@ from ctexp.harness.vectors.stanzas import Stanza, lines
 from ctexp.harness.vectors.vector import Entry, Skipped, Vector
 
 _USED = {"count", "n", "p", "q", "e", "d", "c", "k", "result", "em", "s"}
-_WORKINGS = {"c^d", "k^e"}  # they repeat k and c
+_WORKINGS = {"c^d", "k^e"}  # These lines only repeat k and c.
 _STRAY = {("d", ""), ("", "d")}  # NIST's RSADP file has a line of `d =` and one of `d`
 
 
@@ -17,7 +17,7 @@ def is_cavp(text: str) -> bool:
 
 
 def _stanzas(path: Path, text: str) -> Iterator[Stanza]:
-    """Each starts at a COUNT."""
+    """Splits the file into tests, each of which starts at a COUNT line."""
     stanza = Stanza(path, 1)
     for line in lines(text):
         if line.key in _WORKINGS or (line.key, line.value.lower()) in _STRAY:
@@ -30,7 +30,10 @@ def _stanzas(path: Path, text: str) -> Iterator[Stanza]:
             yield stanza
             stanza = Stanza(path, line.number)
         if line.key in stanza.lines:
-            raise InputError(f"{path}, line {line.number}: {line.key} comes twice in one COUNT.")
+            raise InputError(
+                f"{path}, line {line.number}: {line.key} comes twice in one test."
+                " Each test must start with a COUNT line."
+            )
         stanza.lines[line.key] = line
     yield stanza
 

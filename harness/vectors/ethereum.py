@@ -1,4 +1,4 @@
-"""Calls of Ethereum's modexp precompile (EIP-198), as a JSON list in go-ethereum's layout."""
+"""Reads calls of Ethereum's modexp precompile (EIP-198), as a JSON list in go-ethereum's layout."""
 
 from collections.abc import Iterator
 from pathlib import Path
@@ -33,7 +33,7 @@ def _bytes(digits: str) -> bytes:
 
 
 def _numbers(data: bytes, start: int, lengths: list[int]) -> Iterator[int]:
-    """The input counts as followed by zeros."""
+    """Yields big-endian numbers of those lengths. By EIP-198, missing bytes count as zeros."""
     for length in lengths:
         yield int.from_bytes(data[start : start + length].ljust(length, b"\0"))
         start += length
@@ -48,7 +48,7 @@ def _entry(name: str, data: bytes, expected: bytes) -> Entry:
 
 
 def read(path: Path, text: str) -> Iterator[Entry]:
-    with validating(f"{path} is not a list of Ethereum's calls"):
+    with validating(f"{path} is not a list of Ethereum modexp calls"):
         calls = TypeAdapter(list[_Call]).validate_json(text)
     for number, call in enumerate(calls, 1):
         name = f"call {number} {call.name or ''}".strip()

@@ -1,4 +1,5 @@
-"""Mbed TLS's .data files: a title, perhaps a line of conditions, and then function:arguments."""
+"""Reads Mbed TLS's .data files. A test is a title, perhaps a depends_on line, and then a line of
+the form function:arguments."""
 
 import re
 from collections.abc import Iterator
@@ -27,7 +28,7 @@ def is_mbedtls(text: str) -> bool:
 
 
 def _number(where: str, argument: str, radix: str = "16") -> int:
-    """An empty string is 0."""
+    """Returns the value of a quoted number. An empty string is 0."""
     if radix not in _DIGITS or not _DIGITS[radix].fullmatch(argument):
         raise InputError(f"{where}: {argument[:40]} is not a quoted number in base {radix[:40]}.")
     digits = argument.strip('"')
@@ -35,7 +36,8 @@ def _number(where: str, argument: str, radix: str = "16") -> int:
 
 
 def _power(where: str, name: str, arguments: list[str]) -> Entry:
-    """Older releases put a radix before each number, and the oldest R^2 before the result."""
+    """Reads a test of mpi_exp_mod. Older releases put a radix before each number, and the oldest
+    also have R^2 before the result."""
     *operands, status = arguments
     if len(operands) == 4:
         numbers = [_number(where, each) for each in operands]
@@ -55,7 +57,7 @@ def _power(where: str, name: str, arguments: list[str]) -> Entry:
 
 
 def _core_power(where: str, name: str, arguments: list[str], limb_bits: int) -> Vector:
-    """The base and the result are in Montgomery form."""
+    """Reads a test of mpi_core_exp_mod, and takes its base and result out of Montgomery form."""
     if len(arguments) != 4:
         raise InputError(f'{where}: expected the arguments "N":"A":"E":"X".')
     modulus, base, exponent, result = (_number(where, each) for each in arguments)
@@ -85,7 +87,7 @@ def read(path: Path, text: str) -> Iterator[Entry]:
             title = number
             continue
         elif _CALL.fullmatch(line):
-            yield Skipped(f"{function} states no modular power")
+            yield Skipped(f"{function} is not a test of a modular power")
         else:
             raise InputError(f"{where}: expected function:arguments after the title above.")
         title, conditions = 0, ""

@@ -1,4 +1,4 @@
-"""Big-number tests with `[Call]` headings, which say how the calls are to be made.
+"""Reads and writes big-number tests whose `[Call]` headings say how to make each call.
 
 The vectors below a heading are the lanes of one call.
 """
@@ -27,25 +27,28 @@ def _settings(where: str, text: str) -> Iterator[tuple[str, Any]]:
     for item in filter(str.strip, text.split(",")):
         key, _, word = map(str.strip, item.partition("="))
         if key not in _ALLOWED:
-            raise InputError(f"{where}: a call has only {', '.join(_ALLOWED)}.")
+            raise InputError(f"{where}: a [Call] heading can set only {', '.join(_ALLOWED)}.")
         allowed = _ALLOWED[key]
         if (value := int(word) if re.fullmatch("[0-9]{1,9}", word) else word) not in allowed:
-            is_number = isinstance(allowed, range)
-            choice = f"{allowed[0]} to {allowed[-1]}" if is_number else ", ".join(PLACEMENTS)
-            raise InputError(f"{where}: {key} takes {choice}.")
+            if isinstance(allowed, range):
+                raise InputError(f"{where}: {key} must be from {allowed[0]} to {allowed[-1]}.")
+            raise InputError(f"{where}: {key} must be one of {', '.join(PLACEMENTS)}.")
         yield key, value
 
 
 def _lane(path: Path, vector: Vector, bits: int) -> Lane:
     if reason := outside_abi(vector):
-        raise InputError(f"{path}, {vector.name}: {reason}.")
+        raise InputError(f"{path}, {vector.name}: this call cannot be made, because {reason}.")
     if vector.modulus.bit_length() != bits:
-        raise InputError(f"{path}, {vector.name}: the calls of one file need moduli of one size.")
+        raise InputError(
+            f"{path}, {vector.name}: this modulus has {vector.modulus.bit_length()} bits, and the"
+            f" first has {bits}. A file with [Call] headings must keep to one size."
+        )
     return Lane(vector.modulus, vector.base % vector.modulus, vector.exponent, vector.power(path))
 
 
 def read(path: Path, text: str, vectors: Sequence[Vector]) -> Calls:
-    """`vectors` are those of the text. Returns nothing for a file without such headings."""
+    """Groups the vectors that were read from `text` into calls. Without headings there are none."""
     matches = (_HEADING.fullmatch(line.partition("#")[0]) for line in text.split("\n"))
     headings = {number: match[1] or "" for number, match in enumerate(matches, 1) if match}
     starts = list(headings)
@@ -58,11 +61,11 @@ def read(path: Path, text: str, vectors: Sequence[Vector]) -> Calls:
     for (number, settings), lanes in zip(headings.items(), groups, strict=True):
         where = f"{path}, line {number}"
         if not lanes:
-            raise InputError(f"{where}: this call has no vector.")
+            raise InputError(f"{where}: this call has no vector below its heading.")
         needed = max(1, *(lane.exponent.bit_length() for lane in lanes))
         calls.append(Call(tuple(lanes), needed)._replace(**dict(_settings(where, settings))))
         if calls[-1].exponent_bits < needed:
-            raise InputError(f"{where}: an exponent has more bits than exponent_bits.")
+            raise InputError(f"{where}: an exponent has {needed} bits, more than exponent_bits.")
     return tuple(calls)
 
 

@@ -1,4 +1,4 @@
-"""Text files of `key = value` lines, which the readers of several formats share."""
+"""Parses `key = value` lines, for the readers of several formats. A stanza is one test's lines."""
 
 import re
 from collections.abc import Iterator
@@ -14,12 +14,12 @@ _HEX = re.compile(r"-?(0[xX])?[0-9a-fA-F]+")
 @dataclass(frozen=True)
 class Line:
     number: int
-    key: str  # in lower case, and empty if the line is no attribute
+    key: str  # in lower case, and empty if the line is not `key = value`
     value: str
 
 
 def lines(text: str) -> Iterator[Line]:
-    """Leaves out comments, blank lines and [section] headings."""
+    """Yields the lines of the text, without comments, blank lines and [section] headings."""
     for number, raw in enumerate(text.split("\n"), 1):
         line = raw.partition("#")[0].strip()
         if line and not (line.startswith("[") and line.endswith("]")):

@@ -1,4 +1,4 @@
-"""What every reader yields: an exponentiation, or an entry of the file that is none."""
+"""What every reader yields: a Vector for an exponentiation, and Skipped for any other entry."""
 
 from collections.abc import Iterable, Iterator, Mapping
 from dataclasses import dataclass
@@ -18,14 +18,18 @@ class Vector:
     exponent: int
     modulus: int
     stated: int | None  # the file's answer, where it has one
-    public_exponent: int | None = None  # of a whole RSA operation
+    public_exponent: int | None = None  # e, if this is an RSA private-key operation
     line: int = 0  # where it starts, in a big-number test
 
     def power(self, path: Path) -> int:
-        """Blaming the implementation for a file's wrong answer would be a false alarm."""
+        """Returns the right result. Raises InputError if the file states another one, since blaming
+        the implementation for that would be a false alarm."""
         expected = pow(self.base, self.exponent, self.modulus)
         if self.stated not in (None, expected):
-            raise InputError(f"{path}, {self.name}: the stated result is wrong by Python's pow.")
+            raise InputError(
+                f"{path}, {self.name}: the stated result is wrong, as Python's pow gives another."
+                " Correct or remove this vector."
+            )
         return expected
 
 
@@ -40,13 +44,14 @@ Entry = Vector | Skipped
 def crt_halves(
     name: str, base: int, result: int | None, halves: Mapping[str, tuple[int, int]]
 ) -> Iterator[Vector]:
-    """An RSA operation modulo each prime. `halves` has a prime and its exponent, by its name."""
+    """Yields an RSA operation modulo each prime. `halves` is like {"p": (p, dp), "q": (q, dq)}."""
     for half, (prime, exponent) in halves.items():
         stated = None if result is None else result % prime
         yield Vector(f"{name} mod {half}", base, exponent, prime, stated)
 
 
 def outside_abi(vector: Vector) -> str | None:
+    """Returns why the contract of ctexp.h does not allow this vector, or None if it does."""
     if vector.modulus < 3:
         return "the modulus is below 3"
     if vector.modulus % 2 == 0:
@@ -61,7 +66,7 @@ def outside_abi(vector: Vector) -> str | None:
 
 
 def require_bounded_work(path: Path, vectors: Iterable[Vector]) -> None:
-    """Python's pow gives each expected result, and takes seconds at the largest sizes."""
+    """Refuses a file that would take too long, since `pow` needs seconds at the largest sizes."""
     inside = (each for each in vectors if not outside_abi(each))
     work = sum(each.modulus.bit_length() ** 2 * each.exponent.bit_length() for each in inside)
     require_at_most(path, work // 4096**3, MAX_WORK, "4096-bit exponentiations' worth of work")

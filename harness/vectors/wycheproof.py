@@ -1,4 +1,4 @@
-"""Project Wycheproof's JSON with RSA private keys."""
+"""Reads those of Project Wycheproof's JSON files that have RSA private keys."""
 
 from collections.abc import Iterator
 from itertools import chain
@@ -44,13 +44,13 @@ class _Wycheproof(BaseModel):
 
 
 def _costliest(name: str, key: _PrivateKey) -> Vector:
-    """The key's modulus with the longer of its exponents."""
+    """Returns a vector with the key's modulus and longer exponent, to hold against the limits."""
     n, e, d = map(_integer, (key.modulus, key.publicExponent, key.privateExponent))
     return Vector(name, 0, max(d, e), n, None)
 
 
 def _private_operations(name: str, key: _PrivateKey, test: _Test) -> Iterator[Vector]:
-    """The private-key operation of a test, whole and then by CRT. Padding plays no part."""
+    """Yields a test's private-key operation modulo n, and then modulo each prime."""
     if outside_abi(costliest := _costliest(name, key)):
         yield costliest
         return

@@ -21,7 +21,10 @@ TARGET = 0.95
 
 
 def _outcome(subject: Mutable, mutant: Mutant, killed: bool) -> str:
-    """Sizes share generated blocks, so a pattern may end with the size at which it holds."""
+    """Returns "killed", "equivalent" or "survived", and prints a mutant that was not killed.
+
+    Sizes share generated blocks, so a pattern in EQUIVALENT may end with the size that it is for.
+    """
     text = f"{mutant} at {subject.sizes[0]} bits"
     reason = next((why for name, why in EQUIVALENT.items() if re.match(name, text)), None)
     if killed and reason:
@@ -36,13 +39,17 @@ def _share(counts: Counter[str]) -> float:
 
 
 def main(
-    families: Annotated[list[str] | None, typer.Argument(help="c, adx, fma or ifma.")] = None,
+    families: Annotated[
+        list[str] | None, typer.Argument(help="The kernels to mutate: c, adx, fma or ifma.")
+    ] = None,
     seed: int = 1,
     quick: Annotated[bool, typer.Option(help="Only the carry cases of --profile quick.")] = False,
 ) -> None:
     """Plants carry faults in the built-in kernels. Fails if `check` finds under 95% of them."""
     if unknown := set(families or ()) - {subject.family for subject in SUBJECTS}:
-        raise typer.BadParameter(f"There is no family {', '.join(sorted(unknown))}.")
+        raise typer.BadParameter(
+            f"There is no family {', '.join(sorted(unknown))}. Choose c, adx, fma or ifma."
+        )
     counts: defaultdict[str, Counter[str]] = defaultdict(Counter)
     for subject in (each for each in SUBJECTS if not families or each.family in families):
         if not MACHINE.targets[subject.cpu] <= host.cpu_features():

@@ -1,4 +1,4 @@
-"""The carries of the arithmetic in C."""
+"""Lists the carries of the arithmetic in C, and puts a switchable fault into each."""
 
 import re
 from dataclasses import dataclass
@@ -8,7 +8,7 @@ from ctexp.scripts.mutants.mutant import Fault, Switched
 
 @dataclass(frozen=True)
 class Carry:
-    """`code` is in the source once, with the expression that the fault replaces in braces."""
+    """`code` occurs once in the source. Braces mark the expression that `faulty` replaces."""
 
     code: str
     faulty: str = "0"

@@ -28,7 +28,7 @@ class Mutable:
     source: str  # in the shared arithmetic
     sizes: tuple[int, ...]
     only: str = ""  # a pattern for the names of generated functions, or for the sites in C
-    header: str = ""  # gets the faults in place of `source`, which includes it
+    header: str = ""  # if set, the faults go into this header, which `source` includes
 
 
 def _switch_offsets(path: Path) -> dict[str, int]:
@@ -39,7 +39,7 @@ def _switch_offsets(path: Path) -> dict[str, int]:
 
 class Study:
     def __init__(self, subject: Mutable, folder: Path, seed: int, thorough: bool) -> None:
-        """Raises Unavailable if this host cannot build it."""
+        """Builds the subject with all faults off. Raises Unavailable if this host cannot."""
         self._subject, self._folder, self._seed, self._thorough = subject, folder, seed, thorough
         library = plugins.library()
         source = library / subject.source
@@ -80,7 +80,7 @@ class Study:
             path.unlink()
 
     def _rounds(self) -> Iterator[tuple[int, list[Suite], list[Suite]]]:
-        """The cases of `check` in growing parts, since the first few kill most mutants."""
+        """Yields the cases of `check` in growing parts, since the first few kill most mutants."""
         for bits in self._subject.sizes:
             carries = plan.carry_cases(bits, self._seed, self._thorough)
             start = 0

@@ -14,7 +14,7 @@ from ctexp.scripts.running.progress import ProgressBar
 from ctexp.scripts.tuning import search, stored
 
 _UNDECIDED = (
-    "Where it is undecided, noise such as a shared core may have hidden a faster candidate."
+    "At the undecided sizes, noise such as a shared core may have hidden a faster candidate."
     " Tune again on an idle machine, or with more --seconds."
 )
 
@@ -27,7 +27,7 @@ def _tunable(arguments: Sequence[str]) -> list[Implementation]:
 
 
 def run(arguments: Sequence[str], sizes: Sequence[int] | None, seconds: float) -> Status:
-    """Stores each implementation as it is done, so that an interruption loses only one."""
+    """Tunes the implementations. Each is stored at once, so an interruption loses only one."""
     impls, effort = _tunable(arguments), Effort(seconds / 10, seconds, patience=2)
     status = Status.HOLDS
     stored.require_replaceable()
@@ -44,7 +44,7 @@ def run(arguments: Sequence[str], sizes: Sequence[int] | None, seconds: float) -
 
 
 def drop(arguments: Sequence[str]) -> None:
-    """An argument may also be the stored name of an implementation that is gone."""
+    """Forgets the named tunings, or all. A name may be that of an implementation that is gone."""
     tunings = stored.load()
     others = [each for each in arguments if each not in tunings]
     named = {*arguments, *(impl.name for impl in (catalogue.resolve(others) if others else ()))}
@@ -60,14 +60,17 @@ def show(arguments: Sequence[str]) -> None:
     texts = []
     for name, tuning in stored.load().items():
         if name in known and not tuning.fits(known[name]):
-            texts.append(f"{name} has changed since it was tuned, so the defaults stand.")
+            texts.append(
+                f"{name} has changed since it was tuned, so it is built with the defaults."
+            )
         elif name in known or not arguments:
             for bits in sorted({*tuning.speedups, *tuning.picks}):
                 picks = ", ".join(f"{k} = {v}" for k, v in tuning.picks.get(bits, {}).items())
                 chosen = (picks or "defaults") + " (undecided)" * (bits in tuning.undecided)
                 speedup = tuning.speedups.get(bits) if picks else None
                 rows.append([name, str(bits), chosen, f"{speedup:.2f}" if speedup else ""])
-            texts += [_UNDECIDED] * bool(tuning.undecided)
+            if tuning.undecided:
+                texts.append(_UNDECIDED)
     if rows:
         columns = words("Name") + numbers("Bits") + words("Picks") + numbers("Speed over defaults")
         console().print(grid(Table(columns, rows)))

@@ -1,4 +1,7 @@
-"""Finds the fastest picks for one implementation, one choice after another."""
+"""Finds the fastest candidates for one implementation, one key of its [tune] after another.
+
+A pick is the candidate chosen for one key at one size. A race times several builds together.
+"""
 
 from collections import Counter
 from collections.abc import Sequence
@@ -25,13 +28,13 @@ from ctexp.scripts.tuning.stored import Tuning, fingerprint
 
 # Two builds of the same code differ by about this much, through their layout alone.
 MIN_SPEEDUP = 1.01
-_OPEN = 1.05  # A candidate that did not win may still be this much faster: the race is undecided.
+_OPEN = 1.05  # A race is undecided if a candidate that did not win may be this much faster.
 _HOPELESS = 0.5  # A candidate this slow at two sizes is not tried at larger ones.
 _SEED = 0
 
 
 class _Speed(NamedTuple):
-    """Over that of the build to beat."""
+    """A candidate's speed relative to the best build so far, with its confidence interval."""
 
     ratio: float
     interval: tuple[float, float]
@@ -55,7 +58,7 @@ def _question(built: Build, engine: str, bits: int) -> Question:
 
 
 def _require_sound(cell: Cell, built: Build) -> None:
-    """A build may refuse a size. Any other failure ends the search."""
+    """Raises unless the cell passed or the build merely refused the size."""
     if cell.verdict == "pass" or cell.skip_cause == "size":
         return
     picks = built.impl.picks.get(cell.bits or 0, {})
@@ -74,7 +77,10 @@ def _check(built: Build, bits: int) -> None:
 
 
 def _race(holder: Build, rivals: Sequence[Build], bits: int, effort: Effort) -> dict[Build, _Speed]:
-    """Leaves out the rivals that refuse the size, and all of them if the holder does."""
+    """Returns each rival's speed relative to `holder`, the best build so far.
+
+    A rival that refuses the size is left out. If the holder refuses it, the result is empty.
+    """
     builds = [holder, *rivals]
     raced = bench.race([(_question(b, "bench", bits), b, MODEXP) for b in builds], effort)
     for built, (answer, _) in zip(builds, raced, strict=True):
@@ -90,8 +96,8 @@ def _race(holder: Build, rivals: Sequence[Build], bits: int, effort: Effort) -> 
 def _improve(
     best: Build, name: str, sizes: Sequence[int], effort: Effort, progress: Progress
 ) -> tuple[Build, set[int]]:
-    """Tries each candidate of one choice, beside what has been picked so far. Also returns the
-    sizes at which that was undecided."""
+    """Tries each candidate for the key `name`, keeping the earlier picks for other keys. Returns
+    the best build, and the sizes at which the race was undecided."""
     impl, picks = best.impl, dict(best.impl.picks)
 
     def candidate(value: int | str) -> Build:
@@ -114,7 +120,10 @@ def _improve(
 
 
 def tune(impl: Implementation, sizes: Sequence[int], effort: Effort, progress: Progress) -> Tuning:
-    """Raises WrongResult or Misbehaved if a candidate fails, since its manifest offers it."""
+    """Returns the picks that beat the defaults at each size.
+
+    Raises WrongResult or Misbehaved if a candidate fails, since the manifest should not offer it.
+    """
     digest = fingerprint(impl)
     best = default = _build(impl, {})
     undecided: set[int] = set()

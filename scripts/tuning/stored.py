@@ -24,8 +24,11 @@ _NOT_BUILT_FROM = {"summary", "default", "package", "claims", "ops", "accept", "
 
 
 def fingerprint(impl: Implementation) -> str:
-    """Of its sources and its manifest. Under other flags a pick may refuse its size, which every
-    engine would then skip."""
+    """Returns a hash of the sources and of the manifest's build keys.
+
+    The keys count because, under other flags, a pick may refuse its size. Every engine would then
+    skip that size.
+    """
     keys = impl.manifest.model_dump_json(exclude=_NOT_BUILT_FROM, exclude_defaults=True)
     return hashlib.sha256(f"{sources_sha256(impl)}{keys}".encode()).hexdigest()
 
@@ -43,7 +46,7 @@ class Tuning(Parsed):
         return offered and self.sources_sha256 == fingerprint(impl)
 
     def keep_from(self, earlier: "Tuning") -> None:
-        """A race that decided nothing is no reason to forget an earlier result."""
+        """Keeps the earlier picks at the sizes that this tuning left undecided."""
         for bits in (each for each in self.undecided if each in earlier.picks):
             if bits not in self.picks or bits not in earlier.undecided:
                 self.picks[bits] = earlier.picks[bits]
@@ -64,7 +67,7 @@ def path() -> Path:
 
 
 def this_cpu() -> str:
-    """A virtual machine may hide a model's features, and with them a kernel that was picked."""
+    """Returns the CPU's model and kernels, since a virtual machine may hide a model's features."""
     return f"{host.cpu_model()} with {'+'.join(present_kernels()) or 'no kernels'}"
 
 
@@ -72,7 +75,7 @@ def _read() -> _File:
     if not path().exists():
         return _File(ctexp_tuning=1, cpus={})
     advice = "Remove it or set CTEXP_TUNING to another path, and run ctexp tune."
-    with validating(f"{path()} is no tuning file of this ctexp", advice):
+    with validating(f"{path()} is not a tuning file that this ctexp can read", advice):
         return _File.model_validate_json(read_text(path(), _MAX_BYTES))
 
 
@@ -85,7 +88,7 @@ def require_replaceable() -> None:
 
 
 def save(tunings: dict[str, Tuning]) -> None:
-    """Replaces this CPU's, and keeps those of others that share the file."""
+    """Replaces this CPU's tunings, and keeps those of other CPUs that share the file."""
     require_replaceable()
     file = _read()
     file.cpus = {cpu: each for cpu, each in (file.cpus | {this_cpu(): tunings}).items() if each}
@@ -93,7 +96,7 @@ def save(tunings: dict[str, Tuning]) -> None:
 
 
 def picks_for(impls: Iterable[Implementation], quiet: bool = False) -> dict[str, Picks]:
-    """By name. The file is read only if one of them has something to tune."""
+    """Returns the stored picks by name. The file is read only if something can be tuned."""
     tunable = {impl.name: impl for impl in impls if impl.manifest.tune}
     tunings = load() if tunable else {}
     found = {}

@@ -1,6 +1,7 @@
 """Puts a fault before each instruction of a generated kernel that takes a carry.
 
-A short jump passes over the fault. Its distance is the switch.
+A short jump passes over the fault. The byte that holds its distance is the switch: at 0, the fault
+runs.
 """
 
 import re
@@ -16,7 +17,7 @@ _SPARE_REGISTERS = ("rax", "rbx", "rcx", "rdx", "rsi")
 _RED_ZONE = "qword ptr [rsp - 8]"
 _PAST_ORIGINAL = "jmp 82f"
 
-# Vector kernels carry by arithmetic. Each pattern has the code that runs in its place.
+# Vector kernels carry by arithmetic. Each pattern maps to the faulty code that replaces it.
 _VECTOR_CARRIES = {
     r"vpsrlq (\w+), \w+, 52": r"vpxorq \1, \1, \1",  # a column's excess
     r"vpsubq zmm\d+\{k2\}, .*": "nop",  # the carries that ripple within a vector
@@ -56,7 +57,11 @@ def _is_taken(flag: str, later: Sequence[_Instruction]) -> bool:
 
 
 def _flag_faults(body: Sequence[_Instruction], at: int) -> Iterator[tuple[Fault, list[str]]]:
-    """The first of a chain takes no carry, and the last passes none on."""
+    """Yields the faults for an instruction that adds a carry flag, each with its code.
+
+    The first instruction of a chain gets none, as its flag is clear. The last gets no "late" fault,
+    as it passes no carry on.
+    """
     this, flag = body[at], _TAKES[body[at].mnemonic]
     if _is_clear(flag, body[:at]):
         return
