@@ -165,6 +165,16 @@ def test_a_secret_that_an_accepted_site_has_copied_does_not_pass_unasked(tmp_pat
     assert audited(built, erasure=True, suppressions=both).status == 0
 
 
+def test_an_unfinished_audit_with_residue_and_a_suppressed_site_claims_no_proof(tmp_path):
+    body = "sink = table[key[0]]; char *volatile block = malloc(64); block[40] = key[1];"
+    built = compiled(tmp_path, in_main(f"{body} free(block); return 7;"), "-fno-builtin")
+    outcome = audited(
+        built, erasure=True, suppressions=suppressing(tmp_path, ("Memcheck:Value8", "main"))
+    )
+    assert outcome.status == 1 and not outcome.audit.complete
+    assert outcome.cell.reason.startswith("Apart from 1 suppressed site, no branch")
+
+
 def test_a_baseline_guards_the_flag_and_the_checks(tmp_path):
     def audit(check, **options):
         body = f"sink = 3 * key[0]; PUBLIC(sink); explicit_bzero(key, 32);\n{check}"

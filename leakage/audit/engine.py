@@ -85,6 +85,8 @@ def _reason(findings: Sequence[Finding], is_complete: bool) -> str:
     if not findings:
         return f"Proved: {_PROVED}."
     accepted = sum(found.accepted is not None for found in findings)
+    if accepted == len(findings) and not is_complete:
+        return f"Apart from {counted(accepted, 'suppressed site')}, {_NONE_SO_FAR.lower()}"
     if accepted == len(findings):
         return f"Proved but for {counted(accepted, 'suppressed site')}: {_PROVED}."
     count = len(findings) - accepted
