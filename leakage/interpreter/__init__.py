@@ -1,1 +1,1 @@
-"""The `interpreter` engine: the results of a build that this CPU cannot run."""
+"""The `interpreter` engine: checks the results of a build that this CPU cannot run."""

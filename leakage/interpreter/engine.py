@@ -1,4 +1,4 @@
-"""Compares results that the prover's interpreter computes, given operands that are all known."""
+"""Checks a build's results by running it in the prover's interpreter, with all operands known."""
 
 from collections.abc import Iterator, Sequence
 from dataclasses import dataclass
@@ -21,7 +21,7 @@ from ctexp.leakage.prove.loading import Loaded, load
 from ctexp.leakage.prove.outcome import Dispatch
 from ctexp.leakage.prove.scope import Scope
 
-_SAMPLED_CALLS = 16  # of each kind at a size; each starts a process
+_SAMPLED_CALLS = 16  # of edge cases and of carry cases at one size; each starts a process
 _SAMPLED_LENGTH = 130
 _CARRY_SUITES = 8
 _SWEEP_STEP = 48  # less than a digit of 52 bits, so that every number of digits comes up
@@ -32,6 +32,8 @@ _SWEEP_LENGTH = 17
 
 @dataclass(frozen=True, kw_only=True)
 class _Known(Scope):
+    """A scope without secrets, whose operands are those of one call."""
+
     operands: Operands
 
     def value(self, operand: Secret, bits: int, lane: int = 0) -> int:
@@ -44,7 +46,7 @@ def _calls(question: Question, suites: Sequence[Suite], bits: int, lanes: int) -
 
 
 def _at_one_size(question: Question, lanes: int) -> Iterator[Call]:
-    """A sample of the edge and carry cases of `check`, and a full-length exponent."""
+    """Yields a sample of the edge and carry cases of `check`, and a full-length exponent."""
     bits, seed = question.bits, question.seed
     rng = seeded("interpreter", bits, seed)
     for suites in (inputs.brief_suites(bits, seed), carry_suites(bits, seed, _CARRY_SUITES)):
@@ -56,7 +58,7 @@ def _at_one_size(question: Question, lanes: int) -> Iterator[Call]:
 
 
 def _at_all_sizes(question: Question, built: Build) -> Iterator[Call]:
-    """The greatest accepted size in each step."""
+    """Divides the sizes into steps, and yields a call for the greatest accepted size in each."""
     lanes, accepted = accepted_sizes(built)
     if not accepted:
         raise UnsupportedSize("It supports no size.")
@@ -67,15 +69,15 @@ def _at_all_sizes(question: Question, built: Build) -> Iterator[Call]:
 
 
 def _compare(built: Build, loaded: Loaded, call: Call) -> None:
-    """Raises WrongCase, or Misbehaved if the interpreter has no result."""
+    """Interprets one call. Raises WrongCase for a wrong result, and Misbehaved if there is none."""
     operands, features = call.operands, built.machine.targets.get(built.target.cpu)
     bits, lengths = operands.bits, (operands.exponent_bits,)
     scope = _Known(bits, lengths, frozenset(), features=features, operands=operands)
     outcome = prover.examine(built, scope, loaded)
     if outcome.dispatch not in (Dispatch.AS_ASKED, Dispatch.LOADED_ONCE):
-        raise Misbehaved("The library saw this CPU while it loaded, and not the target")
+        raise Misbehaved("The library could not be shown the target's CPU while it loaded")
     if outcome.stop or not outcome.results:
-        why = outcome.stop.cause if outcome.stop else "unknown bits went into it"
+        why = outcome.stop.cause if outcome.stop else "it depends on an unknown value"
         raise Misbehaved(f"The interpreter has no result at {bits} bits: {why}")
     count = limbs(bits)
     for words in outcome.results:
@@ -100,5 +102,5 @@ def interpret(question: Question) -> Answer:
         block = Checked(counterexample=wrong.counterexample)
         return Answer(failure_cell(question, built.info, wrong, block=block))
     cases = len(calls) * loaded.lanes
-    reason = f"No wrong result in {cases} cases, which were interpreted and ran on no CPU."
+    reason = f"No wrong result in {cases} cases. They were interpreted, and not run on a CPU."
     return Answer(make_cell(question, built.info, "pass", reason, Checked(cases=cases)))

@@ -1,1 +1,1 @@
-"""Constant time for all secrets, by interpreting the machine code that is timed."""
+"""The `prove` engine: proves constant time by interpreting the machine code that is timed."""

@@ -1,4 +1,4 @@
-"""The keys of a prove cell."""
+"""The keys that `prove` adds to its cells in results.json."""
 
 from collections.abc import Mapping, Sequence
 from typing import Literal, Self
@@ -11,6 +11,7 @@ from ctexp.harness.results import Block
 from ctexp.harness.terms import Secret
 
 OTHER_CPUS = "other CPUs"
+# The keys of a proof that the gate compares, and that a baseline therefore keeps.
 _GATED = {
     "complete",
     "unknown",
@@ -25,50 +26,61 @@ _SEARCHES = ("sizes", "lengths")
 
 
 class Obstacle(Frame):
-    """Where a path was given up."""
+    """The place at which the prover gave up a path, and the cause."""
 
     cause: str = Field(description="Such as unknown-instruction, system-call or step-budget")
     instruction: str | None = None
 
 
 class Extent(Record):
-    """How far a search through sizes or lengths went. Each range includes both of its ends."""
+    """How far the search went through sizes or lengths. Each range includes both of its ends."""
 
-    proved: Ranges = Field([], description="Those that were interpreted")
-    same_code: Ranges = Field([], description="Those that only run code which was proved at others")
+    proved: Ranges = Field([], description="The numbers that the prover interpreted")
+    same_code: Ranges = Field([], description="Those that run only code proved at other numbers")
     left: Ranges = Field([], description="Those that were not searched, or have no proof")
 
 
 class Proof(Record):
-    """What was examined. It covers any number of calls, with those lengths in any order."""
+    """What the prover examined. A proof covers any number of calls, with the exponent lengths of
+    `exponent_bits` in any order."""
 
-    complete: bool = Field(description="If so, only the cell's findings can depend on the secret")
+    complete: bool = Field(description="If true, only the cell's findings depend on the secret")
     obstacle: Obstacle | None = None
     bits: int | None = Field(None, description="Null in the cell that stands for all sizes")
     exponent_bits: list[int] = Field([])
-    sizes: Extent | None = Field(None, description="In the cell that stands for all sizes")
-    lengths: Extent | None = Field(None, description="Of the exponent, if they were searched")
-    cpus: list[str] = Field([], description="The named targets that the code was shown too")
+    sizes: Extent | None = Field(None, description="Only in the cell that stands for all sizes")
+    lengths: Extent | None = Field(None, description="The exponent lengths, if they were searched")
+    cpus: list[str] = Field([], description="The targets on which the code was proved too")
     unseen: list[str] = Field([], description="What else the search left out, such as other CPUs")
     unrevisited: dict[str, Ranges] = Field(
-        {}, description="What a budget left out, such as other CPUs, with the sizes at which it did"
+        {},
+        description="What was left out for lack of budget, such as other CPUs, and at which sizes",
     )
     unknown: list[Secret] = Field(description="The operands of which every value is covered")
-    concrete: list[Secret] = Field(description="Those that had one value, drawn from the seed")
-    features: list[str] = Field(description="Of the CPU that the code was shown")
+    concrete: list[Secret] = Field(description="The operands that were fixed at chosen values")
+    features: list[str] = Field(description="The features of the CPU that the code was shown")
     dispatch: str = Field(
         "",
-        description="as-asked; loaded-once if its constructors could not be interpreted; or else"
-        " which of its code saw this CPU in place of the target",
+        description="Which CPU the library saw while it loaded. With as-asked it saw the target."
+        " So it did with loaded-once, but its constructors could not be interpreted. With native"
+        " or native-resolvers, some code saw this CPU instead. With refused, it exits there",
     )
-    asks_cpu: bool = Field(False, description="Whether it may take another path on another CPU")
-    runtime: Literal["go"] | None = Field(None, description="One of which only a part was examined")
+    asks_cpu: bool = Field(
+        False, description="Whether the code may take another path on another CPU"
+    )
+    runtime: Literal["go"] | None = Field(
+        None, description="A runtime that was only partly examined"
+    )
     model: str = Field("", description="What an attacker is assumed to see")
     instructions: list[str] = Field([], description="The mnemonics that read an unknown operand")
-    outside_doit: list[str] = Field([], description="Those not known to be on Intel's DOIT list")
-    outside_dit: list[str] | None = Field(None, description="On AArch64: those outside Arm's DIT")
+    outside_doit: list[str] = Field(
+        [], description="Those of `instructions` not known to be on Intel's DOIT list"
+    )
+    outside_dit: list[str] | None = Field(
+        None, description="On AArch64: those that are not on Arm's DIT list"
+    )
     unreached: list[str] = Field([], description="The implementation's functions that never ran")
-    interpreted: int | None = Field(None, description="Instructions")
+    interpreted: int | None = Field(None, description="How many instructions were interpreted")
 
 
 class Proved(Block):
@@ -91,7 +103,11 @@ class Proved(Block):
         return self.proof.obstacle if self.proof else None
 
     def covers(self, finding: Finding) -> bool:
-        """Another engine varies every operand, and may have run a path for another CPU."""
+        """Says whether the proof includes the inputs on which another engine saw `finding`.
+
+        That engine varies every operand, so a proof with a fixed operand does not. It may also have
+        run the code for another CPU, so the proof must have reached the finding's functions.
+        """
         if (proof := self.proof) is None or proof.concrete:
             return False
         length = finding.witness.exponent_bits if finding.witness else proof.bits
@@ -99,7 +115,7 @@ class Proved(Block):
         return length in proof.exponent_bits and functions.isdisjoint(proof.unreached)
 
     def slimmed(self) -> Self:
-        """Of a search it keeps only what was left."""
+        """Returns what a baseline keeps. Of a search, that is only the ranges left out."""
         if self.proof is None:
             return self
         kept = self.proof.model_dump(include=_GATED)

@@ -1,4 +1,4 @@
-"""The planted leaks and residue that the prover must find in every evaluation."""
+"""The prover's controls: planted leaks and residue that it must find in every evaluation."""
 
 from dataclasses import replace
 from typing import get_args
@@ -23,7 +23,8 @@ def _built(name: str, cpu: str) -> Build:
 
 
 def _finds_residue(built: Build) -> bool:
-    """Says whether the bytes planted in each place are found, and in memory gone once wiped."""
+    """Says whether the prover finds the residue that planted/residue.c leaves in every place, and
+    finds none in memory when that code wipes it."""
     loaded = load_library(built)
 
     def places(length: int) -> set[str]:

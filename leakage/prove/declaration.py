@@ -17,13 +17,21 @@ from ctexp.leakage.prove.survey import ranges, spanned
 
 
 def _is_same_search(change: Change, old: Proof, new: Proof) -> bool:
-    """Another CPU or tuning may select other kernels, and the first release did not search."""
+    """Says whether what the two searches left out can be compared.
+
+    Other CPU features or another tuning may select other kernels, and a baseline from the first
+    release has no search at all.
+    """
     picks = [cell.build and cell.build.tuning for cell in (change.old, change.new)]
     return bool(old.sizes or old.lengths) and old.features == new.features and picks[0] == picks[1]
 
 
 def _more_left_out(change: Change, has_same_inputs: bool) -> Iterator[str]:
-    """With other values of a fixed operand, a budget may run out a little sooner or later."""
+    """Yields a sentence for each thing that the new proof leaves out and the old one covered.
+
+    With other values of a fixed operand, a budget may run out a little sooner or later. So a longer
+    range of something that was left out before counts only if `has_same_inputs`.
+    """
     before = change.old.block.left_out()
     for what, left in change.new.block.left_out().items():
         more = ranges(spanned(left) & ~spanned(before.get(what, [])))
@@ -32,6 +40,7 @@ def _more_left_out(change: Change, has_same_inputs: bool) -> Iterator[str]:
 
 
 def _less_proved(change: Change) -> Iterator[str]:
+    """Yields a sentence for each way in which the new cell proves less than the baseline's."""
     old, new = Proved.of(change.old).proof, Proved.of(change.new).proof
     if old is None or not is_proof(change.old) or change.new.skip_cause in ("cpu", "failed"):
         return
@@ -65,8 +74,8 @@ ENGINE = Engine(
     block=Proved,
     finds=frozenset({*OBSERVERS, "div"}),
     regressions=_less_proved,
-    limits="prove covers every value of the secret, at the sizes and exponent lengths that it"
-    " names, for branches, addresses and divisions. Data-dependent prefetchers lie outside it.",
+    limits="prove examines branches, addresses and divisions for every value of the secret, at the"
+    " sizes and exponent lengths that it names. It does not cover data-dependent prefetchers.",
     sections=lambda ranking: (*sections(ranking), *erasure_section.section(ranking)),
     caveats=caveats,
 )

@@ -1,4 +1,4 @@
-"""Values worth trying for an operand that a proof had to fix."""
+"""The edge values to try for an operand that a proof could not leave unknown."""
 
 import functools
 import itertools
@@ -11,7 +11,8 @@ from ctexp.harness.terms import Secret
 
 _GUARD_BITS = 64
 
-# A group's prime is the digits of pi or of e, plus this offset, between two limbs of ones.
+# Each standard Diffie-Hellman prime has a limb of ones at either end. Between them lie the leading
+# bits of pi or e, plus the offset that its RFC gives for that size.
 _OFFSETS = {
     "of RFC 2409": {768: 149686, 1024: 129093},
     "of RFC 3526": {
@@ -27,19 +28,20 @@ _OFFSETS = {
 
 
 def _e(one: int) -> int:
+    """Returns e in fixed point, in which `one` stands for 1."""
     terms = itertools.accumulate(itertools.count(1), lambda term, k: term // k, initial=one)
     return sum(itertools.takewhile(bool, terms))
 
 
 def _pi(one: int) -> int:
-    """By Euler's series: 2 (1 + 1/3 + (1 2)/(3 5) + ...)."""
+    """Returns pi in the same fixed point, by Euler's series 2 (1 + 1/3 + (1 2)/(3 5) + ...)."""
     counts = itertools.count(1)
     terms = itertools.accumulate(counts, lambda term, k: term * k // (2 * k + 1), initial=2 * one)
     return sum(itertools.takewhile(bool, terms))
 
 
 def group_primes(bits: int) -> dict[str, int]:
-    """The standard Diffie-Hellman moduli of that size."""
+    """Returns the standard Diffie-Hellman moduli of that size, by name."""
     primes = {}
     for name, offsets in _OFFSETS.items():
         if bits in offsets:
@@ -64,7 +66,10 @@ def _bases(modulus: int, seed: int) -> dict[str, int]:
 
 @dataclass(frozen=True)
 class Choice:
-    """Names a value for each operand, or None for a random one. So it has a meaning at any size."""
+    """The values of the fixed operands. None stands for a random value.
+
+    Values are given by name, such as "m-1", so that one choice can be used at any size.
+    """
 
     base: str | int | None = None
     modulus: str | None = None
@@ -85,7 +90,7 @@ class Choice:
         return _bases(modulus, seed)[self.base]
 
     def value(self, operand: Secret, bits: int, seed: int) -> int | None:
-        """Of the modulus or the exponent. A size may have no value of that name."""
+        """Returns the chosen modulus or exponent, or None if this size has no such value."""
         name = {"modulus": self.modulus, "exponent": self.exponent}.get(operand)
         return _named(operand, bits, seed).get(name) if name else None
 
@@ -94,7 +99,11 @@ RANDOM, GENERATOR = Choice(), Choice(base=2)
 
 
 def choices(fixed: Collection[Secret], bits: int, seed: int) -> tuple[list[Choice], list[Choice]]:
-    """Returns those that code is likely to treat apart at some size alone, and then the others."""
+    """Returns two lists of choices for the `fixed` operands.
+
+    The first has those that code may treat specially at just one size, such as a standard prime.
+    The second has the others, which the search tries at a small size first.
+    """
     generator = GENERATOR.base if "base" in fixed else None
     likely: list[Choice] = []
     others: list[Choice] = []
@@ -105,7 +114,7 @@ def choices(fixed: Collection[Secret], bits: int, seed: int) -> tuple[list[Choic
         likely += [Choice(generator, name) for name in primes]
         moduli = (name for name in _named("modulus", bits, seed) if name not in primes)
         others += [Choice(generator, name) for name in moduli]
-    if "base" in fixed and "modulus" in fixed:  # or else the base must be below every modulus
+    if "base" in fixed and "modulus" in fixed:  # an unknown modulus may lie below such a base
         likely.append(Choice("m-1"))
         others += [Choice(name) for name in _bases(ones(bits), seed) if not name.isdigit()]
     if "exponent" in fixed:

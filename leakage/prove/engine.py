@@ -1,4 +1,4 @@
-"""The `prove` engine: which searches a cell needs."""
+"""The `prove` engine's entry point, which runs the searches that a cell needs."""
 
 import functools
 import threading
@@ -18,7 +18,7 @@ from ctexp.leakage.prove.search import Search
 from ctexp.leakage.prove.survey import Survey, numbers
 from ctexp.leakage.prove.verdict import breaks_claim, cell_of
 
-# Those at which RSA and Diffie-Hellman are deployed, and one with a partial limb.
+# The sizes at which RSA and Diffie-Hellman are deployed, and one with a partial top limb.
 SIZES = (512, 1024, 1031, 1536, 2048, 3072, 4096)
 _TYPICAL_BITS = 2048
 
@@ -34,7 +34,10 @@ def _accepted_sizes(build: Build) -> list[int]:
 
 
 def _is_worth_going_on(question: Question, build: Build, survey: Survey) -> bool:
-    """More inputs can change nothing if the usual ones have no proof, or already leak."""
+    """Says whether a search for other inputs could change the verdict.
+
+    It cannot if the usual inputs have no proof, break the claim, or leak a secret without a claim.
+    """
     first = survey.first
     if not (first.is_finished and first.found):
         return first.is_finished
@@ -44,7 +47,11 @@ def _is_worth_going_on(question: Question, build: Build, survey: Survey) -> bool
 
 
 def _is_typical(build: Build, bits: int) -> bool:
-    """Residue that fails nothing is worth a proof of its own at only one of the usual sizes."""
+    """Says whether the cell of this size should count residue that no claim forbids.
+
+    That takes an extra proof. So among the usual sizes, only the supported one nearest to 2048 bits
+    does it.
+    """
     nearer = {it for it in SIZES if abs(it - _TYPICAL_BITS) < abs(bits - _TYPICAL_BITS)}
     try:
         return bits not in SIZES or not nearer or nearer.isdisjoint(_accepted_sizes(build))
@@ -64,7 +71,11 @@ def _at_one_size(question: Question, build: Build, revisits: bool = False) -> Su
 def _at_all_sizes(
     question: Question, build: Build, full_length: bool, tell: Callable[[str], None]
 ) -> Survey:
-    """It starts from the least of the usual sizes that has a proof, and includes them all."""
+    """Returns the survey for the cell that stands for all sizes.
+
+    It includes the surveys of the usual sizes. The search through the other sizes starts from the
+    least usual size that was searched itself.
+    """
     accepted = _accepted_sizes(build)
     if not accepted:
         raise UnsupportedSize("It supports no size.")
@@ -93,15 +104,17 @@ def prove(
     names_sizes: bool = False,
     tell: Callable[[str], None] = lambda _: None,
 ) -> Answer:
-    """With `full_length`, a cell for all sizes has only exponents as long as each modulus.
+    """Answers the question with one cell, and tries to confirm its findings.
 
-    With `names_cpus`, the user has said which CPUs count, so another that cannot be shown does not.
-    With `names_sizes` there is no cell for all sizes, so each cell makes its second visits.
+    `full_length` makes the cell for all sizes use only exponents as long as the modulus.
+    `names_cpus` says that the user gave --target, so it is no obstacle if the library cannot be
+    shown another CPU. `names_sizes` says that the user gave --bits. There is then no cell for all
+    sizes, so each cell makes the second visits of revisits.py itself.
     """
     secret = require_secret_bits(question)
     with _control_lock:
         if not _control_passes(build.machine):
-            raise Misbehaved("The prover missed a planted leak, or did not prove its clean twin")
+            raise Misbehaved("The prover missed a planted leak, or found one in code that has none")
     if question.bits == ALL_SIZES:
         survey = _at_all_sizes(question, build, full_length and not question.exponent_bits, tell)
     else:

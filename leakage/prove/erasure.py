@@ -1,4 +1,4 @@
-"""What the prover's readings say about the bytes of one secret that are left behind."""
+"""Judges erasure: turns the residue that the prover found into a cell's `erasure` and findings."""
 
 from collections import Counter, defaultdict
 from collections.abc import Hashable, Iterator, Sequence
@@ -17,16 +17,17 @@ from ctexp.leakage.prove.outcome import Left, Outcome
 from ctexp.leakage.prove.reading import examiner
 from ctexp.leakage.prove.survey import Point, Survey
 
-_LISTED = 3  # lines for each place, since one missing wipe leaves what dozens of lines wrote
+# The most lines to list for each place. One missing wipe leaves what dozens of lines wrote.
+_LISTED = 3
 _SPARE_STEPS = 5_000_000
-_THROUGH_BRANCH = "A secret decides a branch, so every value that may follow from that counts."
+_THROUGH_BRANCH = "The secret decides a branch, so every value that may depend on it is counted."
 
 _Examined = Sequence[tuple[Point, Outcome]]
 
 
 @dataclass
 class Line:
-    """What one line of the source leaves in one place."""
+    """The residue that one line of the source leaves in one place."""
 
     finding: Finding
     residue: Residue  # from the input that leaves the most
@@ -41,7 +42,10 @@ class Judged:
 
 
 def _glance(build: Build, survey: Survey) -> _Examined:
-    """Without a claim, one proof of its own looks for residue, which so cannot spoil another."""
+    """Makes one more proof that counts residue, for a secret that is not claimed to be erased.
+
+    It is a separate proof so that the extra work cannot spoil the proof of constant time.
+    """
     point, first = survey.readings[0]
     lengths = first.scope.exponent_bits
     scope = replace(
@@ -57,7 +61,10 @@ def _glance(build: Build, survey: Survey) -> _Examined:
 
 
 def _by_call(outcome: Outcome, secret: Secret) -> Iterator[tuple[Storage, str, list[Left]]]:
-    """The heap has a `Left` for each block."""
+    """Groups the secret's residue by its place and by the call that left it.
+
+    A group has several members only for the heap, which has one `Left` for each block.
+    """
     groups: defaultdict[tuple[Storage, str], list[Left]] = defaultdict(list)
     for left in outcome.residue:
         if left.bytes[secret]:
@@ -66,6 +73,7 @@ def _by_call(outcome: Outcome, secret: Secret) -> Iterator[tuple[Storage, str, l
 
 
 def _totals(examined: _Examined, secret: Secret) -> dict[Storage, int]:
+    """Returns for each place the most bytes of the secret that any one proof found there."""
     most: Counter[Storage] = Counter()
     for _, outcome in examined:
         here: Counter[Storage] = Counter()
@@ -77,13 +85,14 @@ def _totals(examined: _Examined, secret: Secret) -> dict[Storage, int]:
 
 
 def _without_narrower(registers: set[str]) -> list[str]:
-    """ymm3 includes xmm3, and zmm3 both."""
+    """Sorts the registers, and drops those that a wider one includes, as ymm3 does xmm3."""
     wider = {"xmm": ("ymm", "zmm"), "ymm": ("zmm",)}
     kept = (r for r in registers if not any(w + r[3:] in registers for w in wider.get(r[:3], ())))
     return sorted(kept, key=lambda name: (name.rstrip("0123456789"), len(name), name))
 
 
 def _lines(examined: _Examined, secret: Secret) -> list[Line]:
+    """Returns the lines that last wrote the secret's residue, the one with the most bytes first."""
     writes = (it for _, outcome in examined for left in outcome.residue for it in left.writes)
     sites.look_up(place for it in writes if it.bytes[secret] for place in it.location.places)
     lines: dict[Hashable, Line] = {}
@@ -106,17 +115,24 @@ def _lines(examined: _Examined, secret: Secret) -> list[Line]:
 
 
 def _doubt(examined: _Examined, secret: Secret, proof: Proof) -> str | None:
+    """Returns the reason why there may be more residue than was found, if there is one."""
     if not proof.complete:
         return "The prover could not follow every path."
     if proof.runtime == "go":
         return "Go's runtime copies stacks and saves registers where the prover does not follow it."
     if any(secret in outcome.undecided for _, outcome in examined):
-        return "After a branch on it, a call can end in states that the prover cannot compare."
+        return (
+            "After a branch on the secret, a call can end in states that the prover cannot compare."
+        )
     return None
 
 
 def judge(question: Question, build: Build, survey: Survey, proof: Proof, glances: bool) -> Judged:
-    """Without a claim there is an `Erasure` only if it `glances`, and can."""
+    """Judges the residue of the question's secret.
+
+    If the manifest claims to erase that secret, every proof of the survey has looked for residue.
+    Otherwise there is an `Erasure` only if `glances` is set and the usual inputs have a proof.
+    """
     secret, manifest = question.secret, build.impl.manifest
     assert secret is not None
     is_claimed = secret in manifest.erases

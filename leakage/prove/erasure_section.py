@@ -24,10 +24,10 @@ from ctexp.harness.terms import SECRETS
 
 _TITLE = "Secrets left in memory or registers"
 _READING = (
-    "The prover counts the bytes that depend on a secret and stay in the dead stack, the registers"
-    " or static data after a call, or in the context or the heap after release. They fail the run"
-    ' only if the manifest names that secret in "erases". Without that claim, only one exponent'
-    " length is examined, at one size or at those that you name."
+    "The prover counts the bytes that depend on a secret and are left behind. It looks in the dead"
+    " stack, the registers and static data after each call, and in the context and the heap after"
+    ' release. Such bytes fail the run only if the manifest names that secret in "erases". Without'
+    " that claim, only one exponent length is examined, at one size or at those that you name."
 )
 
 
@@ -42,7 +42,7 @@ def _line(found: Finding) -> Paragraph:
 
 
 def _largest(row: Row) -> Iterator[tuple[Cell, Erasure]]:
-    """For each secret of which something is left."""
+    """Yields, for each secret that is left behind, the cell with the most bytes of it."""
     cells = (largest_residue(_cells(row, secret)) for secret in SECRETS)
     return ((cell, cell.erasure) for cell in cells if cell and cell.erasure)
 
@@ -86,7 +86,9 @@ def section(ranking: Ranking) -> Iterator[Section]:
     table = Table(columns, list(map(entries, rows)), _TITLE, one_line)
     parts: list[Part] = [Paragraph([_READING]), table]
     if amounts := [each for row in rows for each in _amounts(row)]:
-        parts.append(Table(words("Implementation", "Secret", "Size", "Left", "Most by"), amounts))
+        parts.append(
+            Table(words("Implementation", "Secret", "Size", "Left", "Written mostly by"), amounts)
+        )
     for row in rows:
         if lines := list(_lines(row)):
             parts.append(Fold([f"The lines that wrote what {row.label} leaves"], lines))

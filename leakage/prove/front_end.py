@@ -1,4 +1,4 @@
-"""What the Python half knows of each of the prover's front ends."""
+"""What the Python code needs to know about each architecture that the prover can interpret."""
 
 from collections.abc import Callable, Iterable, Sequence
 from dataclasses import dataclass
@@ -13,7 +13,7 @@ from ctexp.leakage.sites import Place
 
 
 class ShownCpu(Protocol):
-    """A way to have the driver load a library as if on another CPU."""
+    """A way to make the driver load a library as if on another CPU. See x86_64/shown_cpu.py."""
 
     def preloaded(self) -> Path: ...
 
@@ -28,11 +28,11 @@ class ShownCpu(Protocol):
 
 @dataclass(frozen=True)
 class FrontEnd:
-    libraries: tuple[str, ...]  # that it is linked with
+    libraries: tuple[str, ...]  # what the prover is linked with
     show_cpu: Callable[[frozenset[str]], Iterable[str]]  # the request's lines for those features
-    timing_list: Literal["DOIT", "DIT"]  # of the instructions whose time no operand changes
-    listed: frozenset[str]
-    knows_go: bool = False  # its calling convention
+    timing_list: Literal["DOIT", "DIT"]  # the CPU maker's list of constant-time instructions
+    listed: frozenset[str]  # the mnemonics on that list
+    knows_go: bool = False  # whether it has Go's calling convention
     shown_cpu: ShownCpu | None = None
 
 
@@ -40,6 +40,6 @@ FRONT_ENDS = {
     X86_64: FrontEnd(
         ("-lZydis",), features.request, "DOIT", doit.LISTED, knows_go=True, shown_cpu=shown_cpu
     ),
-    # Code gets its features from the kernel, so only qemu can show it others.
+    # On Arm, code learns the CPU's features from the kernel, so only qemu can show it others.
     AARCH64: FrontEnd((), lambda _: (), "DIT", dit.LISTED),
 }

@@ -1,7 +1,7 @@
-"""What the prover must be told of a Go program.
+"""What the prover must be told about a Go program.
 
-It interprets the glue's Go functions and all that they call, the runtime's code included, but for
-the few functions that have a model.
+The prover interprets the Go functions of ctexp's glue and everything that they call. That includes
+Go's runtime, except for the few functions that have a model.
 """
 
 import re
@@ -12,6 +12,7 @@ from pathlib import Path
 from ctexp.harness.build import Build
 from ctexp.leakage import go_symbols as go
 
+# For each of the prover's models, the functions of Go's runtime that it replaces.
 _MODELS = {
     "mallocgc": r"runtime\.mallocgc",
     "memmove": r"runtime\.memmove",
@@ -22,7 +23,10 @@ _MODELS = {
 
 
 def without_preemption(build: Build) -> Build:
-    """For a loading on another CPU, since preemption saves registers that this one may lack."""
+    """Returns the build with Go's asynchronous preemption turned off.
+
+    That is needed to show it another CPU, since preemption saves registers that this one may lack.
+    """
     impl = build.impl
     settings = f"{impl.manifest.env.get('GODEBUG', '')},asyncpreemptoff=1"
     manifest = impl.manifest.model_copy(update={"env": {**impl.manifest.env, "GODEBUG": settings}})
@@ -30,7 +34,7 @@ def without_preemption(build: Build) -> Build:
 
 
 def facts(path: Path, loader_facts: str) -> Iterator[str]:
-    """The loader's lines of the request, with Go's runtime in place of the C library."""
+    """Yields the loader's lines of the request, with models for Go's runtime in place of C's."""
     symbols = go.symbols(path)
     lines = [line for line in loader_facts.splitlines() if not line.startswith("model:")]
     origin = int(dict(line.split() for line in lines)["implementation"], 16)

@@ -1,4 +1,4 @@
-"""The kind of finding that each of the interpreter's kinds of site makes."""
+"""Maps the interpreter's kinds of site to the kinds of finding that reports use."""
 
 from typing import Literal
 
@@ -13,24 +13,27 @@ SiteKind = Literal[
     "div",
     "allocation",  # the size of a heap block or of a stack frame
     "mask",  # the mask of a vector load or store
-    "out-of-bounds",  # whatever the secrets are
-    "misaligned",  # the same: Arm's stack pointer as the base of an access
+    "out-of-bounds",  # a fault, which needs no secret
+    "misaligned",  # also a fault: an access through Arm's sp while that is misaligned
     "system-call",  # only in an audit
-    "failed-check",  # the same
+    "failed-check",  # only in an audit
 ]
 
 
 def finding_kind(kind: SiteKind, aligned_kind: SiteKind) -> tuple[Kind, str | None]:
-    """Returns it with a remark."""
+    """Returns the kind of finding for a site, and a remark if that kind needs explaining."""
     match kind:
         case "allocation":
-            return "branch", "It is the size of an allocation, on which the allocator branches."
+            return (
+                "branch",
+                "The secret decides an allocation's size, on which the allocator branches.",
+            )
         case "mask":
-            return "page", "It is a vector's mask, which decides whether memory is touched."
+            return "page", "The secret is in a mask that decides whether memory is accessed."
         case "out-of-bounds":
             return "address", "This access is out of bounds, whatever the secrets are."
         case "misaligned":
-            return "address", "Here sp is no multiple of 16, whatever the secrets are."
+            return "address", "Here sp is not a multiple of 16, whatever the secrets are."
         case "page" if aligned_kind != "page":
             return "line", "The page changes too, if the object lies across two pages."
         case plain:

@@ -1,4 +1,8 @@
-"""The arms that no proof has taken yet, and the inputs to try for each."""
+"""Keeps the arms that no proof has taken yet, and the inputs to try for each.
+
+An arm is one of the ways in which a decision, such as a branch, can go. A lead is the prover's
+report that some other size, exponent length or base would take such an arm.
+"""
 
 from collections import defaultdict
 from collections.abc import Callable, Collection, Iterator
@@ -10,9 +14,9 @@ from ctexp.leakage.prove.survey import Point
 
 
 def kindred_lengths(length: int, bits: int, new_bits: int, longest: int) -> list[int]:
-    """Returns the lengths that stand to `new_bits` as `length` does to `bits`.
+    """Returns the exponent lengths that are to `new_bits` what `length` is to `bits`.
 
-    One has the same difference, as for `length > bits + 64`, and one the same ratio.
+    One keeps the difference, for code that tests `length > bits + 64`. The other keeps the ratio.
     """
     kindred = length + new_bits - bits, -(-length * new_bits // bits)
     return [min(each, longest) for each in kindred if each > 0]
@@ -20,15 +24,16 @@ def kindred_lengths(length: int, bits: int, new_bits: int, longest: int) -> list
 
 class Leads:
     def __init__(self, usual_lengths: Collection[int], longest: int) -> None:
-        """Every point has the usual lengths. If `longest` is 0, it can have no others."""
-        self.known: frozenset[int] = frozenset()  # as a scope takes them
+        """Every point has `usual_lengths`, and may add lengths of up to `longest` bits."""
+        self.known: frozenset[int] = frozenset()  # for `Scope.known`
         self._usual_lengths, self._longest = usual_lengths, longest
         self._open: dict[int, list[tuple[Point, Lead]]] = {}
 
     def add(self, origin: Point, outcome: Outcome) -> None:
-        """If another length or another size would take an arm, the length is tried first.
+        """Notes the arms that the proof at `origin` took, and its leads to new ones.
 
-        That shows which length the code behind the arm needs at an ordinary size.
+        If either another length or another size would take an arm, the length is tried first. That
+        shows which length the code behind the arm needs at an ordinary size.
         """
         if not outcome.learnt <= self.known:
             self.known |= outcome.learnt
@@ -42,7 +47,7 @@ class Leads:
     def next(self, has_read: Callable[[Point], bool]) -> dict[Point, list[Lead]]:
         """Returns the next point to try for each arm that is still open, the simplest first.
 
-        An arm that all of its points have missed is taken to be one that no input reaches.
+        If all the points for an arm have missed it, the search assumes that no input reaches it.
         """
         wanted: dict[Point, list[Lead]] = {}
         closed = set()
@@ -64,7 +69,11 @@ class Leads:
             self._open[lead.arm] = []
 
     def _points(self, origin: Point, lead: Lead) -> Iterator[Point]:
-        """The least number is the cheapest to prove, and the nearest the likeliest to get there."""
+        """Yields the points at which to try a lead, in order.
+
+        The least number is the cheapest to prove. The one nearest to the origin is the likeliest to
+        reach the decision at all. Lastly, a long exponent is scaled along with the size.
+        """
         point = replace(origin, lengths=(), is_routine=False)
         if self._longest and lead.length not in (0, *self._usual_lengths):
             point = point.having(lead.length)

@@ -1,4 +1,4 @@
-"""Has a driver load a library and write its own memory to files, which the prover reads."""
+"""Makes a driver load a library and write its own memory to files, which the prover then reads."""
 
 import functools
 import mmap
@@ -30,7 +30,7 @@ _HEADER = struct.Struct("<QQQ")  # of a mapping in an image: its start, end and 
 
 
 class _OpenFile:
-    """Keeps a file open, so that it can be deleted at once and read for as long as this lives."""
+    """Keeps a file open, so that it can be deleted at once and still be read through `path`."""
 
     def __init__(self, file: Path) -> None:
         descriptor = os.open(file, os.O_RDONLY)
@@ -39,15 +39,15 @@ class _OpenFile:
 
 
 class NotLoaded(Enum):
-    """Why there is no loading on another CPU."""
+    """Why a library could not be loaded as if on another CPU."""
 
-    REFUSED = auto()  # the library exits or aborts there, and not if it is shown this CPU
+    REFUSED = auto()  # it exits or aborts on that CPU, but loads when shown this one
     IMPOSSIBLE = auto()  # such as when it runs an instruction that this CPU lacks
 
 
 @dataclass(frozen=True)
 class Loaded:
-    """A library as the driver found it. native/loader.c describes the images."""
+    """A library as the driver loaded it. native/loader.c describes the two images of its memory."""
 
     target: Target
     image: _OpenFile
@@ -65,12 +65,15 @@ class Loaded:
         return tuple(self.memory_map.libraries())
 
     def address_of(self, name: str) -> int:
-        """As a line of the facts gives it."""
+        """Returns the address on the line of `facts` that starts with `name`."""
         lines = (line.split() for line in self.facts.splitlines())
         return next(int(words[1], 16) for words in lines if words[0] == name)
 
     def label(self, address: int) -> str | None:
-        """Returns its function, which is empty without a symbol, or None in the C runtime."""
+        """Returns the name of the function at an address, or "" if it has no symbol.
+
+        Returns None for an address in the C runtime or outside any file.
+        """
         if address not in self._labels:
             place = self.memory_map.find(address)
             is_own = place and not is_runtime(place.path)
@@ -78,13 +81,13 @@ class Loaded:
         return self._labels[address]
 
     def location(self, stack: Iterable[int]) -> Location:
-        """Equal stacks share one, which remembers what it has looked up."""
+        """Returns one object for all equal stacks, so that its lines are looked up once."""
         if (key := tuple(stack)) not in self._locations:
             self._locations[key] = Location(tuple(map(self.memory_map.find, key)))
         return self._locations[key]
 
     def on_cpu(self, build: Build, features: frozenset[str]) -> "Loaded | NotLoaded":
-        """Loads the same build again, and shows those features to all that runs meanwhile."""
+        """Loads the build again, and shows a CPU with those features to the code that then runs."""
         if (shown := FRONT_ENDS[build.machine].shown_cpu) is None:
             return NotLoaded.IMPOSSIBLE
 
@@ -95,24 +98,28 @@ class Loaded:
                 return self._on_cpus[cpu]
 
         found = showing(features)
-        # It may object to the showing itself, as a test of its own code does to a breakpoint.
+        # The library may object to our breakpoints rather than to the CPU, as one does that checks
+        # its own code. It then refuses this CPU's features too.
         if found is NotLoaded.REFUSED and not isinstance(showing(shown.own_features()), Loaded):
             return NotLoaded.IMPOSSIBLE
         return found
 
 
 def load(build: Build, bits: int = NO_SIZE) -> Loaded:
-    """Raises Unavailable without g++ or Zydis or for Go on Arm, and what `Child` raises if the
+    """Loads the build in a driver, and returns the images of its memory.
+
+    Raises Unavailable without g++ or Zydis, and for Go on Arm. Raises what `Child` raises if the
     library cannot be loaded or does not support the size.
     """
     return _load(build, bits, {}, ())
 
 
 def _load(build: Build, bits: int, more_env: Mapping[str, str], asked: Sequence[Place]) -> Loaded:
-    is_go = go_symbols.has_glue(build.path)  # Its constructor only starts a thread.
+    is_go = go_symbols.has_glue(build.path)
     if is_go and not FRONT_ENDS[build.machine].knows_go:
         raise Unavailable(f"The prover cannot follow Go on {build.machine.title}.")
-    if is_go and bits == NO_SIZE:  # Only a call waits until its runtime has started.
+    # Go's constructor only starts a thread, and it takes a call to wait until the runtime is ready.
+    if is_go and bits == NO_SIZE:
         bits = min(accepted_sizes(build)[1], default=MAX_BITS)
     with tempfile.TemporaryDirectory(prefix="ctexp-") as folder:
         image, early = Path(folder, "image"), Path(folder, "early-image")
@@ -151,7 +158,10 @@ class _Unwatched(Exception):
 
 
 def _remove_breakpoints(image: Path, pid: int, places: Sequence[Place]) -> None:
-    """Gives the image the byte that each place has in its file."""
+    """Restores in the image the byte that a breakpoint replaced at each of `places`.
+
+    Raises _Unwatched if one of them has no breakpoint.
+    """
     wanted = {
         each.addresses.start + place.offset - each.offset: place
         for each in mapped_files(pid)

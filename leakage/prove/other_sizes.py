@@ -1,7 +1,8 @@
 """Finds the sizes whose contexts leave something in shared memory that a proof has not seen.
 
-A proof tries other sizes only near its own, and only if its own calls change what they read. So it
-cannot know of a flag that only a context of 8192 bits sets. The proof for 8192 bits does.
+One proof adds contexts of other sizes only near its own size, and only if its own calls change
+shared memory that they read. So a proof for 2048 bits cannot know of a flag that only a context of
+8192 bits sets. The proof for 8192 bits does, and this module compares the two.
 """
 
 from collections import defaultdict
@@ -14,7 +15,8 @@ def disturbing_sizes(outcome: Outcome, others: Iterable[tuple[int, Outcome]]) ->
     """Returns the `Scope.other_bits` with which to repeat a proof, or nothing if it stands.
 
     `others` are sizes with their outcomes, all from the same loading of the library. For each cell
-    that the proof read, it names the least and the greatest size that leave a new value there.
+    of memory that the proof read, the result has the least and the greatest size that leave a new
+    value there.
     """
     seen: defaultdict[int, list[SharedWrite]] = defaultdict(list)
     for write in outcome.shared_writes:

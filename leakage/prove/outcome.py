@@ -1,4 +1,4 @@
-"""What the prover answers."""
+"""The answer of one run of the prover."""
 
 import functools
 from collections.abc import Mapping
@@ -20,8 +20,8 @@ class Cause(StrEnum):
     UNKNOWN_INSTRUCTION = "unknown-instruction"
     SYSTEM_CALL = "system-call"
     THREADS = "threads"
-    UNMODELLED_VALUE = "unmodelled-value"  # reached a branch, an address or a division
-    UNINITIALISED_VALUE = "uninitialised-value"  # the same; it may be a secret left behind
+    UNMODELLED_VALUE = "unmodelled-value"  # decides a branch, an address or a division
+    UNINITIALISED_VALUE = "uninitialised-value"  # likewise, and it may be an old secret
     UNKNOWN_TARGET = "unknown-target"  # of a jump, a call or a return
     UNKNOWN_ADDRESS = "unknown-address"  # a store that may land outside its object
     UNKNOWN_SIZE = "unknown-size"  # of an allocation or a copy
@@ -36,9 +36,9 @@ class Cause(StrEnum):
 
 
 class Dispatch(StrEnum):
-    """Which CPU the code saw that ran while the library was loaded.
+    """Which CPU the library saw while it was loaded.
 
-    glibc's own code always sees this CPU. Its memcpy and its kin are modelled, not interpreted.
+    glibc's own code always sees this CPU, but `memcpy` and its relatives are modelled anyway.
     """
 
     AS_ASKED = "as-asked"
@@ -50,7 +50,7 @@ class Dispatch(StrEnum):
 
 @dataclass(frozen=True)
 class Location:
-    """An instruction, then the calls that led to it. None is code outside any file."""
+    """An instruction, followed by the calls that led to it. None is code outside any file."""
 
     places: tuple[Place | None, ...]
 
@@ -63,11 +63,17 @@ class Location:
 
     @functools.cached_property
     def finding(self) -> Finding:
-        """To be copied, with its true kind. A search meets the same location many times."""
+        """A finding at this location, for the caller to copy and to give its true kind.
+
+        It is cached because a search meets the same location many times.
+        """
         return finding_at("branch", without_intrinsics(self.stack()), Path())
 
     def stack(self) -> list[StackEntry]:
-        """For `sites.finding_at`. It runs addr2line, which takes longer than most proofs."""
+        """Returns the source lines, as `sites.finding_at` takes them.
+
+        This runs addr2line, which takes longer than most proofs.
+        """
         look_up(self.places)
         nowhere = [StackEntry(None, None, None, None)]
         frames = [place.stack if place else nowhere for place in self.places]
@@ -76,33 +82,39 @@ class Location:
 
 @dataclass(frozen=True)
 class ReachedSite:
+    """A place at which some path depends on a secret, or makes a faulty access."""
+
     kind: SiteKind  # for an address, the coarsest over all placements of its object
-    aligned_kind: SiteKind  # the same if the object starts on a page
-    secrets: frozenset[Secret]  # it depends on no others; empty for a fault
+    aligned_kind: SiteKind  # the kind if that object starts on a page
+    secrets: frozenset[Secret]  # all that it may depend on; empty for a fault
     location: Location
-    times: int = 1  # that some path met it
-    in_loop: bool | None = None  # as a finding has it
+    times: int = 1  # how often a path met it
+    in_loop: bool | None = None  # see `Finding.in_loop`
     is_assertion: bool = False  # a branch with an arm that only aborts
-    meets_at: Place | None = field(default=None, compare=False)  # a branch's arms, if they do
-    lengths: tuple[int, ...] = field(default=(), compare=False)  # of the exponents that reach it
+    meets_at: Place | None = field(default=None, compare=False)  # where a branch's arms join again
+    # The exponent lengths that reach it.
+    lengths: tuple[int, ...] = field(default=(), compare=False)
 
 
 @dataclass(frozen=True)
 class Stop:
+    """Why and where the prover gave up a path."""
+
     cause: Cause
     location: Location
 
 
 class SharedWrite(NamedTuple):
-    """What some call leaves in eight bytes of the memory that contexts share."""
+    """What some call leaves in one eight-byte cell of the memory that contexts share."""
 
-    cell: int  # means the same in all proofs that one loading of the library serves
+    cell: int  # a number for it, which is the same in all proofs on one loading of the library
     bits: int
     unknown: int
     taints: int
     is_pointer: bool  # into a heap block
 
     def covers(self, other: "SharedWrite") -> bool:
+        """Says whether every value that `other` allows is one that this write allows too."""
         differing = other.unknown | (self.bits ^ other.bits)
         is_within = differing & ~self.unknown == 0 and other.taints & ~self.taints == 0
         return is_within and self.is_pointer == other.is_pointer
@@ -110,19 +122,21 @@ class SharedWrite(NamedTuple):
 
 @dataclass(frozen=True)
 class Lead:
-    """Numbers on an axis at which an instruction would decide as it has not been seen to."""
+    """Says that other numbers on an axis would make a decision go a way that no proof has seen."""
 
-    arm: int  # names that way to go, with the instruction and its callers
+    arm: int  # identifies that way, together with the instruction and its callers
     axis: Axis
     length: int  # of the exponent in the call that reached it, or 0
-    least: int
+    least: int  # of the numbers that would take the arm
     nearest: int  # to the number that the proof had
     greatest: int
     location: Location
 
 
 class LastWrite(NamedTuple):
-    location: Location  # the instruction alone, or the call if that is of a modelled function
+    """The instruction that last wrote some of the residue."""
+
+    location: Location  # without its callers; for a modelled function, the call of it
     bytes: Mapping[Secret, int]
     registers: tuple[str, ...]
 
@@ -139,7 +153,11 @@ class Left:
 
 @dataclass(frozen=True)
 class Outcome:
-    """If it is complete, two runs that agree at its sites agree in every branch and address."""
+    """What one run of the prover found.
+
+    If it is complete, then two runs of the code that do the same at its sites do the same at every
+    branch and address.
+    """
 
     stop: Stop | None  # the first path that was given up
     sites: tuple[ReachedSite, ...]
@@ -147,23 +165,28 @@ class Outcome:
     outside_doit: frozenset[str]  # on x86-64, those not known to be on Intel's DOIT list
     outside_dit: frozenset[str]  # on Arm, those not on its DIT list
     functions: frozenset[str]  # the symbols reached, outside the C runtime
-    entries: frozenset[int]  # where a call, jump or branch went there, from the implementation
+    # The targets of calls, jumps and branches that were reached, outside the C runtime. They are
+    # offsets from `ctexp_implementation`, so that they compare between loadings.
+    entries: frozenset[int]
     dispatch: Dispatch
-    libraries: tuple[Path, ...]  # that it brought in, itself included
-    results: frozenset[tuple[int, ...]]  # the limbs of those that no unknown bit went into
+    libraries: tuple[Path, ...]  # the library itself, and those that it loaded
+    results: frozenset[tuple[int, ...]]  # the limbs of each result that has no unknown bit
     shared_reads: frozenset[int]  # the cells that a call read before it wrote them
     shared_writes: tuple[SharedWrite, ...]
     leads: tuple[Lead, ...]
-    learnt: frozenset[int]  # for `Scope.known`: the arms taken, and decisions without another
-    # As entries: arms not taken, each with the length of the first call that met its branch, or 0.
+    # For `Scope.known`: the arms that were taken, and the decisions that can go no other way.
+    learnt: frozenset[int]
+    # The arms of branches that were not taken, as offsets like `entries`. Each maps to the exponent
+    # length of the first call that met its branch, or to 0.
     shut: Mapping[int, int]
-    lost_track: bool  # too many values followed from the axes, so leads may be missing
+    lost_track: bool  # some value that follows from an axis was not traced, so leads may be missing
     work: int  # as `Budget.steps` counts it
     instructions: int  # interpreted
-    instructions_reused: int  # skipped, as their routine had been seen in the same state
+    instructions_reused: int  # skipped, because a summary of their routine was replayed
     peak_megabytes: float
     residue: tuple[Left, ...] = ()  # if the scope seeks it
-    undecided: frozenset[Secret] = frozenset()  # may have chosen among the states after a call
+    # The secrets that may decide in which state a call ends, so that their erasure stays open.
+    undecided: frozenset[Secret] = frozenset()
     seconds: float = 0
     left_loading_at: Location | None = None  # where the constructors could not be interpreted
 

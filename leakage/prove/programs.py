@@ -30,7 +30,10 @@ def _require_zydis(compiler: Compiler) -> None:
 
 
 def _compile(compiler: Compiler, source: Path, includes: Sequence[str]) -> Path:
-    """A folder becomes one file, which halves the time: the standard headers are read once."""
+    """Compiles a file, or all files of a folder as one.
+
+    That halves the time for a folder, since the standard headers are read only once.
+    """
     flags = _FLAGS if source.is_relative_to(NATIVE) else [*includes, *_FLAGS]
     if source.is_file():
         return compiler.compile(source, flags).path
@@ -72,7 +75,10 @@ def _programs(_cache_folder: Path, machine: Architecture) -> tuple[Path, Path]:
 
 
 def prover(machine: Architecture = MACHINE) -> Path:
-    """Asks the cache once in a process, since that takes longer than a proof."""
+    """Returns the prover's executable, and builds it if need be.
+
+    The build cache is asked only once in a process, since that takes longer than a proof.
+    """
     with _lock:
         return _programs(cache.folder(), machine)[0]
 

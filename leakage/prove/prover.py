@@ -39,9 +39,9 @@ _ENVIRONMENT = {**os.environ, "GLIBC_TUNABLES": "glibc.malloc.hugetlb=1:glibc.ma
 
 
 def examine(build: Build, scope: Scope, loaded: Loaded | None = None) -> Outcome:
-    """Follows any number of contexts, with their calls interleaved, for all values of the secrets.
+    """Makes one proof: for any number of contexts and calls, and all values of the secrets.
 
-    Raises what `load` does, unless it is given the library as that returned it.
+    Without `loaded` it loads the library first, and so raises what `load` raises.
     """
     if not scope.exponent_bits or min(scope.exponent_bits) < 1:
         raise ValueError("A scope needs exponent lengths of at least 1 bit.")
@@ -54,6 +54,7 @@ def examine(build: Build, scope: Scope, loaded: Loaded | None = None) -> Outcome
         outcome = _interpret(loaded, scope, cpu_queries.reads_kernel_files(loaded.libraries))
     else:
         outcome = _interpret_on_cpu(build, loaded, scope, scope.features)
+    # If a claim of erasure fails in a register, the proof is repeated to learn who wrote it.
     in_registers = (left.bytes for left in outcome.residue if left.place == "registers")
     claimed = build.impl.manifest.erases
     if scope.expects_erasure and any(each[secret] for each in in_registers for secret in claimed):
@@ -62,9 +63,10 @@ def examine(build: Build, scope: Scope, loaded: Loaded | None = None) -> Outcome
 
 
 def _interpret(loaded: Loaded, scope: Scope, is_misled: bool) -> Outcome:
-    """Starts before the constructors if that can be done, so that their blocks may lie anywhere.
+    """Runs the prover from before the library's constructors, or else from after them.
 
-    `is_misled` says that the driver's run of them may have seen another CPU than the scope's.
+    The first is better, since the blocks that the constructors allocate may then lie anywhere.
+    `is_misled` says that in the driver they may have seen another CPU than the scope's.
     """
     early = loaded.early_image and _run(loaded, scope, constructs=True)
     if early and early["constructed"]:
@@ -78,7 +80,10 @@ def _interpret(loaded: Loaded, scope: Scope, is_misled: bool) -> Outcome:
 def _interpret_on_cpu(
     build: Build, loaded: Loaded, scope: Scope, features: frozenset[str]
 ) -> Outcome:
-    """The library is loaded again only if it asks where the prover cannot answer."""
+    """Runs the prover as if on a CPU with those features.
+
+    The library is loaded again only if it asks for the CPU in code that the prover cannot run.
+    """
     libraries = loaded.libraries
     if loaded.early_image and not cpu_queries.has_resolvers(libraries):
         answer = _run(loaded, scope, constructs=True)
@@ -108,7 +113,7 @@ def _run(loaded: Loaded, scope: Scope, constructs: bool) -> dict[str, Any]:
 
 
 def _request(scope: Scope, lanes: int) -> Iterator[str]:
-    """The lines that native/core/request.cpp reads. Numbers are hexadecimal."""
+    """Yields the lines that native/core/request.cpp reads. Numbers are hexadecimal."""
     budget = scope.budget
     yield f"bits {scope.bits:x}"
     yield f"secrets {sum(1 << SECRETS.index(name) for name in scope.secrets):x}"
@@ -133,7 +138,7 @@ def _known(names: frozenset[int]) -> str:
 
 
 def _operand(scope: Scope, lanes: int, name: Secret, bits: int) -> str:
-    """Its length, then each limb's known bits and the mask of its secret ones."""
+    """Returns an operand's line: its length, then each limb's known bits and secret mask."""
     secret = Operand(name, bits).secret_mask if name in scope.secrets else 0
     if name == "modulus" and scope.hides_width:
         secret |= (2**64 - 1) << (bits - 1) // 64 * 64

@@ -14,13 +14,16 @@ _START_UP = {"_init", "_fini", "register_tm_clones", "deregister_tm_clones"}
 
 
 def _functions(path: Path) -> list[elf.Symbol]:
-    """The compiler's cold parts are jumped to, and never called. Clang's -flto writes no ELF."""
+    """Returns a file's functions, without the cold parts that a compiler splits off them.
+
+    An object from Clang's -flto is not an ELF file, and counts as having none.
+    """
     symbols = elf.read(path).symbols if elf.machine_of(path) else []
     return [each for each in symbols if each.kind == elf.FUNCTION and ".cold" not in each.name]
 
 
 def _other_entries(file: elf.Elf) -> Iterator[int | None]:
-    """The addresses of what runs on loading, of `context_size` and of the kernels to time."""
+    """Yields the addresses of constructors, destructors, `context_size` and the kernels to time."""
     pointers = {each.address: each.addend for each in file.relocations()}
     yield from map(pointers.get, file.slots("SHT_INIT_ARRAY") + file.slots("SHT_FINI_ARRAY"))
     if impl := file.exports.get("ctexp_implementation"):
@@ -33,8 +36,12 @@ def _other_entries(file: elf.Elf) -> Iterator[int | None]:
 
 @functools.lru_cache(maxsize=64)
 def own_functions(build: Build) -> frozenset[str]:
-    """Those of its own sources, or of all of a prebuilt file. A library that it links has many
-    that no exponentiation needs, and so has the runtime of Rust or Go."""
+    """Returns the names of the functions that a proof could be expected to reach.
+
+    These are the functions of the implementation's own sources, or all those of a prebuilt file. A
+    linked library and the runtime of Rust or Go are left out, since they have many functions that
+    no exponentiation needs.
+    """
     if build.impl.builder and build.impl.builder.marker and not build.objects:
         return frozenset()
     own = {each.name for path in build.objects or [build.path] for each in _functions(path)}

@@ -1,4 +1,8 @@
-"""What the prover can say of one secret at one point: as few operands fixed as will do."""
+"""Makes a reading: what the prover can say about one secret for one set of inputs.
+
+A reading may take several attempts. The first leaves all operands unknown, and the later ones fix
+more of them, until every path ends and it is clear which secret each site depends on.
+"""
 
 import functools
 import threading
@@ -17,9 +21,9 @@ from ctexp.leakage.prove.scope import Scope
 
 FAULTS = {"out-of-bounds", "misaligned"}
 
-# Where no claim rests on the answer, a secret branch ends the search sooner.
+# The steps allowed after a secret branch, in an attempt on which no claim rests.
 _GLANCE_STEPS = 5_000_000
-# After a stop in an attempt that has failed for the usual inputs too.
+# The steps allowed after a stop, in an attempt that has failed for the usual inputs too.
 _STEPS_IN_VAIN = 200_000
 
 Examine = Callable[[Scope], Outcome]
@@ -29,9 +33,9 @@ Examine = Callable[[Scope], Outcome]
 class Reading:
     scope: Scope  # of the attempt that it rests on
     outcome: Outcome
-    found: list[ReachedSite]  # that name the secret, and faults
-    # These showed only with more operands unknown. Each may be false, or may leak for rare values
-    # of those, so they are no finding and leave no proof.
+    found: list[ReachedSite]  # the sites that depend on the secret, and the faults
+    # Sites that showed only while more operands were unknown. Each may be false, or may leak for
+    # rare values of those operands. So it is not a finding, but it leaves no proof.
     unclear: list[ReachedSite]
     work: int  # of all attempts
 
@@ -45,7 +49,7 @@ class Reading:
 
 
 class Attempts:
-    """The prover's answers for one build. Its cells share most of them, and one loading."""
+    """Caches the prover's answers for one build, whose cells share most of them and one loading."""
 
     def __init__(self) -> None:
         self._loaded: Loaded | None = None
@@ -67,6 +71,7 @@ _lock = threading.Lock()
 
 
 def examiner(build: Build) -> Examine:
+    """Returns a function that proves a scope on this build, and never repeats a proof."""
     with _lock:
         return functools.partial(_attempts.setdefault(build, Attempts()).outcome, build)
 
@@ -74,7 +79,10 @@ def examiner(build: Build) -> Examine:
 def _scopes(
     widest: Scope, manifest: Manifest, secret: Secret, sufficed: frozenset[Secret]
 ) -> Iterator[Scope]:
-    """The widest first: with an operand unknown, a proof holds for every value of that one too."""
+    """Yields the scopes to attempt. The widest comes first, since its proof covers the most.
+
+    A `glance` has a smaller budget. It is used where no claim rests on the attempt.
+    """
     claimed = frozenset(filter(manifest.has_claim_on, widest.secrets))
     glance = replace(widest, budget=replace(widest.budget, steps_after_branch=_GLANCE_STEPS))
     if sufficed and sufficed != widest.secrets:
@@ -89,15 +97,22 @@ def _scopes(
 
 
 def _is_ambiguous(outcome: Outcome, secret: Secret) -> bool:
-    """Where the arms of one secret's branch meet, what differed seems to depend on all that it
-    held, so a site that names several secrets may blame this one falsely."""
+    """Says whether a site may blame this secret falsely.
+
+    After the arms of a secret branch have been merged, a value that differed between them seems to
+    depend on all the secrets that it held in either. So a site that names several is in doubt.
+    """
     shared = any(secret in site.secrets and len(site.secrets) > 1 for site in outcome.sites)
     return shared and any(site.kind == "branch" for site in outcome.sites)
 
 
 def _certain_branches(outcome: Outcome, manifest: Manifest, secret: Secret) -> list[ReachedSite]:
-    """The first secret branch of a path owes nothing to an earlier one. If all branches name this
-    secret and none that may leak, a claim is broken, even if only for rare values of the others."""
+    """Returns the branches if one of them surely breaks a claim, and otherwise nothing.
+
+    A site can be false because of an earlier secret branch, but the first such branch of a path has
+    none before it. So if every branch names this secret, and none names a secret that is allowed to
+    leak, then a claim is broken, even if only for rare values of the other operands.
+    """
     excused = {each for each in SECRETS if manifest.claims.of(each) == "none"}
     excused |= {e.secret for e in manifest.accept if e.secret and e.secret != secret}
     branches = [site for site in outcome.sites if site.kind == "branch"]
@@ -106,8 +121,11 @@ def _certain_branches(outcome: Outcome, manifest: Manifest, secret: Secret) -> l
 
 
 def _without_doubtful_strays(outcome: Outcome) -> list[ReachedSite]:
-    """Past a secret branch, a path may be one that no run takes, such as that of a carry which is
-    always 0. An access out of bounds there leaves no proof, but shows no fault."""
+    """Returns the sites, but without the faults if there is a secret branch.
+
+    Such a branch may lead to a path that no run takes, as for a carry that is always 0. An access
+    out of bounds there leaves no proof, but does not show that the code is wrong.
+    """
     has_branched = any(site.kind == "branch" for site in outcome.sites)
     return [site for site in outcome.sites if not (has_branched and site.kind in FAULTS)]
 
@@ -117,9 +135,12 @@ def _places(outcome: Outcome, secret: Secret) -> set[Location]:
 
 
 def _blamed_blindly(examine: Examine, scope: Scope, secret: Secret) -> set[Location]:
-    """A load whose address another operand moves without bound may find anything, so what follows
-    names every secret. Returns the sites that no longer name this one if such a load finds only
-    what its object holds."""
+    """Returns the sites that name this secret only because of a load with an unbounded index.
+
+    If another operand decides that index, the load may find anything, so all that follows seems to
+    depend on every secret. This repeats the attempt with such loads confined to their objects, and
+    returns the sites that no longer name this secret.
+    """
     outcome = examine(scope)
     strays = (site.kind == "page" and secret not in site.secrets for site in outcome.sites)
     if outcome.complete or not any(strays):
@@ -131,16 +152,17 @@ def _blamed_blindly(examine: Examine, scope: Scope, secret: Secret) -> set[Locat
 def read(
     examine: Examine, widest: Scope, manifest: Manifest, secret: Secret, sufficed: frozenset[Secret]
 ) -> Reading:
-    """Narrows the scope until every path ends and the blame is clear.
+    """Narrows the scope until every path ends and it is clear which secret is to blame.
 
-    `sufficed` are the secrets of a proof for other inputs. An attempt with those is no mere glance.
+    `sufficed` has the operands that were unknown in the proof for the usual inputs, if there is one
+    yet. An attempt with just those gets the full budget.
     """
     tried: list[tuple[Scope, Outcome]] = []
     for scope in dict.fromkeys(_scopes(widest, manifest, secret, sufficed)):
         tried.append((scope, last := examine(scope)))
         if last.complete and not _is_ambiguous(last, secret):
             break
-    # A wider attempt serves after all if the last one bears out its sites.
+    # A wider attempt is used after all if it is complete and has the same sites as the last one.
     confirmed = _places(last, secret)
     sound = (each for each in tried if each[1].complete and _places(each[1], secret) == confirmed)
     scope, outcome = next(sound, tried[-1])

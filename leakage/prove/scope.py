@@ -11,7 +11,7 @@ from ctexp.leakage.prove.edges import RANDOM, Choice
 
 @dataclass(frozen=True)
 class Budget:
-    """Counts, never seconds, so that a verdict does not depend on the machine's load."""
+    """Limits on a proof. They are counts and not seconds, so load cannot change a verdict."""
 
     steps: int = 1_000_000_000  # instructions interpreted, and other work counted as such
     paths: int = 200_000  # arms of undecided branches followed
@@ -22,7 +22,7 @@ class Budget:
 
 
 class Axis(IntEnum):
-    """The numbers that the prover can vary, to see where the code would take another path."""
+    """A number that the search varies, to see where the code would take another path."""
 
     SIZE = 0
     LENGTH = 1
@@ -31,27 +31,31 @@ class Axis(IntEnum):
 
 @dataclass(frozen=True)
 class Scope:
+    """What one proof is about."""
+
     bits: int
     exponent_bits: tuple[int, ...]  # calls of these lengths, in any number and order
     secrets: frozenset[Secret]  # every other operand has one value, drawn from the seed
     seed: int = 0
     features: frozenset[str] | None = None  # see MACHINE.targets; None is this CPU
     budget: Budget = Budget()
-    # Takes a secret index to keep to its object. That serves to lay blame, and proves nothing.
+    # Assumes that a load at a secret index stays within its object. That helps to tell which secret
+    # is to blame, but such a run proves nothing.
     confines_loads: bool = False
-    seeks_residue: bool = False  # it also counts the secret bytes that calls leave behind
-    # It saves time by not noting who writes each register, unless a claim in `erases` then fails.
+    seeks_residue: bool = False  # also count the secret bytes that calls leave behind
+    # Saves time by not noting which instruction writes each register. If a claim of erasure then
+    # fails in a register, `examine` repeats the proof without this.
     expects_erasure: bool = False
     hides_width: bool = False  # a secret modulus may have any top limb, even zero
-    other_bits: tuple[int, ...] = ()  # sizes that other contexts have, beside those that are near
+    other_bits: tuple[int, ...] = ()  # sizes for other contexts, beside the nearby ones
     choice: Choice = RANDOM  # values for operands that are not secret, in place of random ones
 
-    # It looks for leads among these ranges of numbers, but not to arms that are known.
+    # The prover looks for leads among these ranges of numbers, except to the arms in `known`.
     axes: tuple[tuple[Axis, tuple[tuple[int, int], ...]], ...] = ()
     known: frozenset[int] = frozenset()
 
     def value(self, operand: Secret, bits: int, lane: int = 0) -> int:
-        """What an operand of that length is in every call, if it is not secret."""
+        """Returns the value that an operand of that length has in every call, if it is fixed."""
         if operand == "base" and self.choice.base is not None:
             return self.choice.base_for(self.value("modulus", bits, lane), self.seed)
         if (chosen := self.choice.value(operand, bits, self.seed)) is not None:

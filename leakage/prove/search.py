@@ -1,7 +1,8 @@
-"""Proves the other inputs at which the code takes another path.
+"""The search: finds and proves the other inputs at which the code takes another path.
 
-Each proof names, as leads, the sizes, lengths and bases at which one of its decisions would go a
-way that no proof has taken. Those are proved in turn, until no lead is left.
+Each proof reports leads: the sizes, lengths and bases at which one of its decisions would go a way
+that no proof has taken. Those are proved in turn, until no lead is left. The search also proves
+routine points, to which no lead points, such as one size for each number of limbs.
 """
 
 import itertools
@@ -26,18 +27,18 @@ from ctexp.leakage.prove.revisits import Revisits
 from ctexp.leakage.prove.scope import Axis, Budget, Scope
 from ctexp.leakage.prove.survey import EVERY, Numbers, Point, Survey, numbers, ranges, span
 
-# Of 65537, and those that ctgrind and trace use beside `other_lengths`: they can refute a proof
-# only if it covers what they ran.
+# The length of 65537, and the lengths that ctgrind and trace use beside `other_lengths`. Those
+# engines can refute a proof only if it covers what they ran.
 _TESTED_LENGTHS = (17, 24, 67)
-_SHORT_LENGTHS = (17,)  # at every other point
-_LOOP_LENGTHS = (24, 67)  # with those, enough to tell whether a site is in the exponent's loop
+_SHORT_LENGTHS = (17,)  # at all points but the first
+_LOOP_LENGTHS = (24, 67)  # added to tell whether a site is in the exponent's loop
 _EDGE_LENGTHS = (1, 131)
 _BASES = span(0, 1023) | numbers([65537])
 
 _SWEPT_BITS = 4096
 _LARGEST_GROUP = 8192
 
-# In work, as `Budget.steps` counts it.
+# The search's budgets, in the unit of `Budget.steps`. Starting a proof counts as work too.
 _WORK_OF_A_START = 500_000
 _WORK_ON_LEADS = 2_000_000_000
 _WORK_ON_SWEEP = 400_000_000
@@ -45,12 +46,14 @@ _WORK_ON_REVISITS = 500_000_000
 _ROUTINE = Budget(steps=200_000_000)
 _CHEAP_BITS = 512
 
-# Proofs that run side by side learn nothing from each other, so this is not the number of cores.
+# The proofs that run side by side. They learn nothing from each other, so a number that followed
+# the cores would make the result depend on the machine.
 _BATCH = 4
 
 _LOST_TRACK = (
-    "The search could not trace all that follows from the size and the length. Either there are too"
-    " many such values, or the code copies a table's entry with memcpy: point to the entry instead."
+    "The search for other sizes and exponent lengths could not trace every value that depends on"
+    " them. Either there are too many such values, or the code copies a table's entry with memcpy."
+    " If it does, use a pointer to the entry instead."
 )
 
 Readings = list[tuple[Point, Reading]]
@@ -65,7 +68,7 @@ def _work(readings: Readings) -> int:
 
 
 class Search:
-    """For one secret. Making one reads the usual inputs at the question's size."""
+    """The search for one secret. Its constructor proves the usual inputs, and `run` the others."""
 
     def __init__(
         self,
@@ -75,9 +78,9 @@ class Search:
         full_length: bool = False,
         tell: Callable[[str], None] = lambda _: None,
     ) -> None:
-        """It may go to any of `sizes`. With `full_length`, exponents are as long as the modulus.
+        """The search may go to any of `sizes`, and reports its progress through `tell`.
 
-        It says how far it is through `tell`.
+        With `full_length`, every exponent is as long as its modulus.
         """
         self._tell = tell
         self._question, self._build, self._examine = question, build, examiner(build)
@@ -101,9 +104,9 @@ class Search:
         self._revisits = Revisits(self.survey, self._entered, self._longest)
 
     def run(self, revisits: bool = True) -> None:
-        """Goes on from the usual inputs, which must have been followed to their end.
+        """Searches on from the usual inputs, whose paths must all have been followed to their end.
 
-        It can do without `revisits` if a search through all sizes will make them.
+        `revisits` may be false if a search through all sizes will make the second visits.
         """
         survey = self.survey
         self._sufficed = survey.first.scope.secrets
@@ -128,7 +131,7 @@ class Search:
             survey.left |= {Axis.SIZE: EVERY, Axis.LENGTH: EVERY}
 
     def _read(self, point: Point, traced: bool = True) -> Reading:
-        """Only a reading that is traced has leads, and it takes about twice as long."""
+        """Returns the reading at a point. Only a `traced` one has leads, at twice the cost."""
         question = replace(self._question, bits=point.bits)
         assert question.secret is not None
         usual: tuple[int, ...] = _SHORT_LENGTHS
@@ -159,7 +162,8 @@ class Search:
         return read(self._examine, scope, manifest, question.secret, self._sufficed)
 
     def _read_closely(self, point: Point) -> Readings:
-        """If it stops or shows a new site, this finds out which of its lengths that takes."""
+        """Reads a point. If that stops or shows a new site, also reads each added length by itself,
+        to find out which one is the cause."""
         traced = not point.is_routine or point.bits > _SWEPT_BITS  # where it adds little time
         whole = self._read(point, traced)
         is_other_code = not whole.outcome.entries <= self._entered
@@ -193,7 +197,11 @@ class Search:
         return readings
 
     def _learn(self, point: Point, reading: Reading) -> None:
-        """Code that no other input reaches may have a case of its own for base 2."""
+        """Notes a reading's sites, leads and new code.
+
+        If the base is fixed, a point with new code is queued for a proof with base 2, since that
+        code may have a special case for it.
+        """
         self._seen |= {site.location for site in (*reading.found, *reading.unclear)}
         if not reading.is_finished:
             return
@@ -210,11 +218,13 @@ class Search:
         return bool(self._valid.get(Axis.SIZE, EVERY) >> bits & 1)
 
     def _leave(self, leads: Sequence[Lead]) -> None:
+        """Gives up these leads, and records their numbers as left out."""
         self._leads.drop(leads)
         for lead in leads:
             self.survey.left[lead.axis] |= span(lead.least, lead.greatest)
 
     def _follow_leads(self) -> None:
+        """Proves the points that leads ask for, until none is left or the budget is spent."""
         while (wanted := self._leads.next(self.survey.has_read)) or self._with_generator:
             if self._work_on_leads > _WORK_ON_LEADS:
                 for point, leads in wanted.items():
@@ -233,7 +243,7 @@ class Search:
             self._work_on_leads += _work(readings)
 
     def _prove_routinely(self, points: Iterable[Point], work: int) -> int:
-        """Proves them and follows their leads until that much work is done. Returns the rest."""
+        """Proves the points and follows their leads until `work` is spent. Returns the rest."""
         unread = (replace(p, is_routine=True) for p in points if not self.survey.has_read(p))
         while work > 0 and (batch := list(itertools.islice(unread, _BATCH))):
             work -= _work(self._prove(batch))
@@ -241,7 +251,11 @@ class Search:
         return work
 
     def _try_edges(self) -> None:
-        """A less likely value is proved only if it reaches code of its own at a small size."""
+        """Proves edge values of the fixed operands.
+
+        The less likely ones are first tried at a small size. They are proved only if they reach new
+        code or a new site there, or cannot be followed.
+        """
         fixed = set(SECRETS) - self._sufficed
         small = Point(min(self._start.bits, _CHEAP_BITS), is_routine=True)
         reached: set[object] = set()
@@ -259,6 +273,7 @@ class Search:
         self._prove_routinely((replace(self._start, choice=it) for it in wanted), _WORK_ON_SWEEP)
 
     def _show_cpus(self) -> None:
+        """Proves the usual inputs on each named target, if the code asks for the CPU."""
         target, libraries = self._question.target, self.survey.first.outcome.libraries
         if target.cpu != NATIVE or len(target.machine.targets) < 2:
             return
@@ -269,19 +284,20 @@ class Search:
             self._follow_leads()
 
     def _retry_refusals(self, readings: Readings) -> None:
-        """Code for another CPU that refuses a short exponent may still take a full one."""
+        """Tries a full-length exponent on each CPU whose code refused the short one."""
         for point, reading in readings if self._longest else ():
             if point.cpu and reading.saw_its_cpu and self.survey.is_only_left(point, reading):
                 self._short_refused.add(point.cpu)
                 self._prove([point.having(min(point.bits, self._longest))])
 
     def _note_unfollowed(self, what: str, points: Iterable[Point]) -> None:
+        """Records `what` as left out, from the least size at which a point was not followed."""
         if left := [point.bits for point in points if not self.survey.has_followed(point)]:
             sizes = self._valid.get(Axis.SIZE, 0) | numbers(left)
             self.survey.unrevisited[f"{what} with moduli"] = ranges(sizes & EVERY << min(left))
 
     def _revisit_new_code(self) -> None:
-        """A second visit may reach new code in turn. Each kind of visit has one budget."""
+        """Makes the second visits, which may reach new code in turn. Each kind has a budget."""
         kinds = {
             "other exponent lengths": self._revisits.with_more_lengths,
             OTHER_CPUS: self._revisits.on_other_cpus,
@@ -297,10 +313,10 @@ class Search:
             self._note_unfollowed(what, visits)
 
     def _seek_sizes_of_other_cpus(self, refused: Numbers) -> None:
-        """Follows the leads to sizes that this CPU refuses, since another may accept them.
+        """Follows the leads to sizes that this CPU's code refuses, since another's may accept them.
 
-        An arm whose leads are all refused is given up. So this comes last, and starts anew for
-        each CPU.
+        An arm is given up once all its leads have been refused. So this must come last, and must
+        start from the same known arms for each CPU.
         """
         axes = ((Axis.SIZE, tuple(ranges(refused))),)
         known = self._leads.known
@@ -312,9 +328,10 @@ class Search:
             self._follow_leads()
 
     def _probe(self, axis: Axis, *limits: int) -> None:
-        """Proves the greatest number that is not left out, up to the first limit that it can.
+        """Proves the greatest number on the axis up to the first limit, or else up to the next one.
 
-        A loop's counter has no formula, so only the longest loops show all that it does.
+        A loop's counter is not traced, so only the longest loops show all that the code does. The
+        numbers above the greatest one that is proved are left out.
         """
         wanted = self._valid[axis] & ~self.survey.left[axis]
         for limit in limits:
@@ -326,12 +343,12 @@ class Search:
         self.survey.left[axis] |= wanted & EVERY << beyond
 
     def _unproved(self, kinds: Iterable[Numbers]) -> list[Numbers]:
-        """Returns the sets that have sizes, but none that is proved."""
+        """Returns those of the sets of sizes that are not empty and have no proved size."""
         proved = self.survey.proved(Axis.SIZE)
         return [each for each in kinds if each and not each & proved]
 
     def _sweep(self, sizes: Numbers) -> None:
-        """Takes the greatest size for each number of limbs that no lead has led to."""
+        """Proves the greatest size for each number of limbs that has no proof yet."""
         by_limbs = [sizes & span(top - 63, top) for top in range(64, _SWEPT_BITS + 1, 64)]
         greatest = [Point(each.bit_length() - 1) for each in self._unproved(by_limbs)]
         self._prove_routinely(greatest, _WORK_ON_SWEEP)
@@ -340,10 +357,10 @@ class Search:
         self.survey.left[Axis.SIZE] |= sum(self._unproved(by_limbs))
 
     def _probe_deepest_stacks(self, sizes: Numbers) -> list[Point]:
-        """A wipe can fall short without any decision, where the inputs take the most room. Beyond
-        the sweep, that is the last size before other code takes over, and the greatest of all.
+        """If erasure is claimed, proves the points that use the most stack, and returns them.
 
-        Proves those if erasure is claimed, and returns them.
+        A wipe can be too short there without any decision that the search would notice. Above the
+        sweep, those points are the last size before other code takes over, and the greatest size.
         """
         if not self._build.impl.manifest.erases:
             return []
@@ -359,8 +376,10 @@ class Search:
         return ordered
 
     def _may_read_width(self) -> bool:
-        """Says whether the code may act on where the modulus's top bit lies. It does not if its
-        proof stands with the whole top limb unknown."""
+        """Says whether the code may act on the position of the modulus's top bit.
+
+        It does not if its proof still holds when the whole top limb is unknown.
+        """
         first = self.survey.first
         if "modulus" not in first.scope.secrets:
             return True
@@ -371,8 +390,10 @@ class Search:
         return not (hidden.complete and now <= before)
 
     def _vary_top_limb(self, sizes: Numbers) -> None:
-        """Takes a single bit and one spare bit, and each other width if the code may read it off
-        the modulus, which leaves no trace."""
+        """Proves a top limb with a single bit, and one with a single spare bit.
+
+        If the code may read the width off the modulus, which is not traced, it proves every width.
+        """
         top = 64 * limbs(self._start.bits)
         points = [Point(bits) for bits in (top - 63, top - 1) if sizes >> bits & 1]
         self._prove_routinely(points, _WORK_ON_SWEEP)
@@ -383,7 +404,8 @@ class Search:
             self.survey.left[Axis.SIZE] |= sum(self._unproved(by_width))
 
     def _mix_sizes(self) -> None:
-        """Proves again, beside a context of another size, what reads static data that it leaves."""
+        """Repeats, beside a context of another size, each proof that reads what that size leaves in
+        shared memory."""
         done = [(point, each.outcome) for point, each in self.survey.readings if each.is_finished]
         writers = [(point.bits, outcome) for point, outcome in done if outcome.shared_writes]
         paths: dict[object, Point] = {}

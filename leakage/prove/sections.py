@@ -1,4 +1,4 @@
-"""prove's part of a report: the scope of each proof, and the notes that qualify it."""
+"""The part of a report about proofs: the scope of each, and the notes that qualify it."""
 
 from collections import defaultdict
 from collections.abc import Iterator, Sequence
@@ -26,12 +26,12 @@ from ctexp.leakage.prove.block import OTHER_CPUS, Proof, Proved
 from ctexp.leakage.prove.x86_64 import doit
 
 _READING = (
-    "A proof follows the machine code of the timed binary with the operands unknown, through any"
-    " number of contexts and calls. The prover is asked about some sizes and exponent lengths, and"
-    " then searches for others at which the code takes another path. The rest only run code that"
-    " was proved, and are listed apart."
+    "The prover interprets the machine code of the timed binary with the operands unknown, for any"
+    " number of contexts and calls. It starts with some sizes and exponent lengths, and searches"
+    " for others at which the code takes another path. Sizes that were only found to run the same"
+    " code as a proved one have a column of their own."
 )
-_SCOPE = ("Sizes interpreted", "Sizes that run the same code", "Sizes left", "Other CPUs")
+_SCOPE = ("Sizes interpreted", "Sizes that run the same code", "Sizes left out", "Other CPUs")
 _NAMED_FUNCTIONS = 40
 
 
@@ -51,7 +51,7 @@ def _verdict(ranking: Ranking, cell: Cell, proof: Proof) -> Badge:
 
 
 def _sizes(proofs: Sequence[Proof]) -> list[str]:
-    """Those that were interpreted, those that only run the same code, and those that are left."""
+    """Returns the sizes that were interpreted, that run the same code, and that were left out."""
     extents = [proof.sizes for proof in proofs if proof.sizes]
     own = [(proof.bits, proof.bits) for proof in proofs if proof.bits]
     return [
@@ -62,7 +62,7 @@ def _sizes(proofs: Sequence[Proof]) -> list[str]:
 
 
 def _rows(ranking: Ranking, row: Row) -> Iterator[list[Span]]:
-    """The secrets and sizes that share a verdict share a row."""
+    """Yields the table's rows for one build. Secrets and sizes with one verdict share a row."""
     proofs: defaultdict[tuple[str, Badge], list[Proof]] = defaultdict(list)
     for cell, proof in _proofs(row.cells):
         proofs[str(cell.secret), _verdict(ranking, cell, proof)].append(proof)
@@ -75,6 +75,7 @@ def _rows(ranking: Ranking, row: Row) -> Iterator[list[Span]]:
 
 
 def _unreached(row: Row) -> list[str]:
+    """Returns the functions that none of the build's proofs reached."""
     lists = [set(proof.unreached) for _, proof in _proofs(row.cells)]
     return sorted(set.intersection(*lists)) if lists else []
 
@@ -95,8 +96,8 @@ def _fixed_operands(ranking: Ranking, row: Row, standing: Standing) -> Iterator[
     if not (fixed := standing.fixed_operands()):
         return
     yield Caveat(
-        "Partly proved means that the proof fixed the operands in brackets at one random value."
-        " With other values of them, the secret may leak"
+        "Partly proved means that the proof holds only for fixed values of the operands in"
+        " brackets. With other values, the secret may leak"
     )
     modulus = ranking.assessment.standings(row).get("modulus")
     if "modulus" in fixed and modulus and modulus.leaking_kinds:
@@ -104,16 +105,17 @@ def _fixed_operands(ranking: Ranking, row: Row, standing: Standing) -> Iterator[
 
 
 def _instructions(proofs: Sequence[Proof]) -> Iterator[Caveat]:
-    """Those on secrets whose time the CPU's maker does not simply promise."""
-    assumed = "The proof assumes constant time for instructions that are not on"
+    """Yields notes on instructions that read a secret, and whose time the CPU's maker does not
+    promise to be constant, or only under a condition."""
+    assumed = "These instructions are assumed to take constant time, but"
     if names := {name for proof in proofs for name in proof.outside_doit}:
-        yield Caveat(f"{assumed} Intel's list of those that take it (DOIT)", sorted(names))
+        yield Caveat(f"{assumed} Intel does not promise that (DOIT)", sorted(names))
     if names := {name for proof in proofs for name in proof.outside_dit or ()}:
-        yield Caveat(f"{assumed} Arm's list of those that take it (DIT)", sorted(names))
+        yield Caveat(f"{assumed} Arm does not promise that (DIT)", sorted(names))
     if names := {name for proof in proofs for name in proof.instructions} & doit.NEED_MXCSR:
         yield Caveat(
-            "On some Intel CPUs, these take constant time only if the code sets MXCSR to 0x1FBF,"
-            " which a proof does not check",
+            "On some Intel CPUs, these instructions take constant time only if the code sets MXCSR"
+            " to 0x1FBF, which a proof does not check",
             sorted(names),
         )
 
@@ -123,8 +125,8 @@ def _other_cpus(ranking: Ranking, row: Row, proofs: Sequence[Proof]) -> Iterator
         yield Caveat("Go's scheduler and collector went unexamined")
     if any(OTHER_CPUS in proof.unseen for proof in proofs):
         yield Caveat(
-            "It asks for the CPU while it loads, where the prover cannot show it another. So its"
-            " code for other CPUs went unexamined"
+            "The library detects the CPU while it loads, in a way that the prover cannot change. So"
+            " its code for other CPUs was not examined"
         )
     elif any(proof.asks_cpu for proof in proofs):
         own = (other for other in ranking.rows if other.impl == row.impl)
@@ -133,11 +135,11 @@ def _other_cpus(ranking: Ranking, row: Row, proofs: Sequence[Proof]) -> Iterator
         machine = TARGETS.get(row.cells[0].target or "", MACHINE)
         if left := [name for name in machine.targets if name not in seen]:
             yield Caveat(
-                "It chooses code by the CPU, and its other paths went unexamined. Add"
+                "It chooses code by the CPU, and its code for other CPUs was not examined. Add"
                 f" --target {','.join(left)}"
             )
         elif len(machine.targets) == 1:
-            yield Caveat("It chooses code by the CPU, and its paths for others went unexamined")
+            yield Caveat("It chooses code by the CPU, and its code for other CPUs was not examined")
 
 
 def caveats(ranking: Ranking, row: Row, standing: Standing) -> Iterator[Caveat]:
@@ -148,6 +150,6 @@ def caveats(ranking: Ranking, row: Row, standing: Standing) -> Iterator[Caveat]:
     yield from _other_cpus(ranking, row, proofs)
     if _unreached(row) and not any(each.is_for_all_sizes for each in standing.known):
         yield Caveat(
-            "No proof reached some of its functions, which the page lists under Proofs. Code for"
-            " another size needs --bits, and for another CPU --target"
+            "No proof reached some of its functions, which report.html lists under Proofs. To reach"
+            " code for another size, use --bits, and for another CPU, --target"
         )

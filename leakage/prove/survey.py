@@ -1,4 +1,4 @@
-"""What a search has read, and how far that goes."""
+"""The record of a search: the points that it has read, and the sizes and lengths they cover."""
 
 import re
 from collections.abc import Iterable, Iterator
@@ -13,7 +13,7 @@ from ctexp.leakage.prove.scope import Axis
 
 _BUDGETS = {Cause.STEP_BUDGET, Cause.PATH_BUDGET, Cause.MEMORY_BUDGET}
 
-Numbers = int  # a set of sizes or lengths, as the bits that are set in it
+Numbers = int  # a set of sizes or lengths: it has the number n if bit n is set
 EVERY: Numbers = -1
 
 
@@ -35,14 +35,14 @@ def ranges(found: Numbers) -> Ranges:
 
 @dataclass(frozen=True)
 class Point:
-    """The inputs of one reading."""
+    """The inputs of one reading: a size, exponent lengths, a CPU and the fixed operands' values."""
 
     bits: int
     lengths: tuple[int, ...] = ()  # of the exponent, beside the usual ones
     cpu: str | None = None  # a named target that the code is shown, in place of its own
     choice: Choice = RANDOM
-    other_bits: tuple[int, ...] = ()  # as a scope has them
-    is_routine: bool = field(default=False, compare=False)  # no lead points to it
+    other_bits: tuple[int, ...] = ()  # see `Scope.other_bits`
+    is_routine: bool = field(default=False, compare=False)  # chosen by rule, and not by a lead
 
     @property
     def length(self) -> int | None:
@@ -58,22 +58,29 @@ class Point:
         return " and ".join(filter(None, (str(self.choice), *others)))
 
     def having(self, *lengths: int) -> "Point":
+        """Returns the same point with these lengths in place of its own."""
         return replace(self, lengths=tuple(sorted(set(lengths))))
 
     def rank(self) -> tuple[int | tuple[int, ...], ...]:
-        """Is least for the point that is the simplest to tell."""
+        """Returns a sort key that puts first the point that is the simplest to describe."""
         unusual = len(self.other_bits), len(self.choice.operands), self.cpu is not None
         return *unusual, min(len(self.lengths), 2), self.bits, self.lengths
 
 
 @dataclass
 class Survey:
+    """All that the search for one cell has found."""
+
     readings: list[tuple[Point, Reading]]  # the first is for the usual inputs
-    valid: dict[Axis, Numbers]  # the sizes and lengths that it is about, if it searches them
+    valid: dict[Axis, Numbers]  # the numbers to cover, on each axis that is searched
+    # The numbers that the search did not cover. Until it has run, those are all of them.
     left: dict[Axis, Numbers] = field(default_factory=lambda: dict.fromkeys(Axis, EVERY))
-    unfollowed: list[tuple[Point, Lead]] = field(default_factory=list)  # for want of budget
-    tested: set[Location] = field(default_factory=set)  # stops at sizes that the tests take over
-    unshown: list[tuple[Point, Reading]] = field(default_factory=list)  # saw this CPU instead
+    # The leads that were dropped because the budget was spent.
+    unfollowed: list[tuple[Point, Lead]] = field(default_factory=list)
+    # Where the usual inputs stopped at a size with its own cell, which the tests then examine.
+    tested: set[Location] = field(default_factory=set)
+    # The readings for another CPU in which the library saw this one instead.
+    unshown: list[tuple[Point, Reading]] = field(default_factory=list)
     unseen: set[str] = field(default_factory=set)  # as `Proof.unseen`
     unrevisited: dict[str, Ranges] = field(default_factory=dict)  # as `Proof.unrevisited`
     notes: list[str] = field(default_factory=list)
@@ -88,23 +95,27 @@ class Survey:
 
     @property
     def cpus(self) -> list[str]:
-        """Those on which the code has a proof, and has no input without one that it accepts."""
+        """The named targets on which the code has a proof for every input that it did not refuse.
+
+        A routine point that ran out of budget does not count against a target.
+        """
         stopped = [(point, each) for point, each in self.readings if not each.is_finished]
         failed = {point.cpu for point, each in stopped if not self.is_only_left(point, each)}
         proved = {point.cpu for point, each in self.readings if point.cpu and each.is_finished}
         return sorted(proved - failed)
 
     def readings_like(self, point: Point) -> Iterator[Reading]:
-        """Those that differ from it in nothing but their lengths."""
+        """Yields the readings whose points differ from this one only in their lengths."""
         plain = point.having()
         return (it for p, it in self.readings if p.bits == point.bits and p.having() == plain)
 
     def has_read(self, point: Point) -> bool:
+        """Says whether one reading like this point had all of its lengths."""
         lengths = set(point.lengths)
         return any(lengths.issubset(each.scope.exponent_bits) for each in self.readings_like(point))
 
     def has_followed(self, point: Point) -> bool:
-        """Says whether it has read each of its lengths without running out of a budget."""
+        """Says whether each length of the point has been read without running out of a budget."""
         followed = [
             each.scope.exponent_bits
             for each in self.readings_like(point)
@@ -113,7 +124,7 @@ class Survey:
         return bool(followed) and set(point.lengths) <= set().union(*followed)
 
     def include(self, other: "Survey") -> None:
-        """Adds that of one size, which has a cell of its own."""
+        """Adds the survey of a size that has a cell of its own."""
         self.readings += other.readings
         self.unfollowed += other.unfollowed
         self.unshown += other.unshown
@@ -145,10 +156,12 @@ class Survey:
         )
 
     def is_only_left(self, point: Point, reading: Reading) -> bool:
-        """Says whether a reading that stopped takes nothing from the proof of the others.
+        """Says whether a reading that stopped is merely left out, and leaves the others' proof
+        valid.
 
-        Code that refuses an input has been followed to its end. So has code that aborts on a CPU
-        which it cannot use. And a budget that runs out on a routine point shows no other path.
+        That is so if the code refuses the input, or aborts on a CPU that it cannot use, since it
+        has then been followed to its end. It is also so if a routine point runs out of budget,
+        since nothing suggests that the code takes another path there.
         """
         stop = reading.outcome.stop
         if stop is None or reading is self.first or stop.location in self.tested:
@@ -157,6 +170,6 @@ class Survey:
         return bool(refuses) or (point.is_routine and stop.cause in _BUDGETS)
 
     def is_suspect(self, reading: Reading) -> bool:
-        """Says whether it stopped in code that the tests will not run either."""
+        """Says whether a reading stopped in code that the tests will not run either."""
         stop = reading.outcome.stop
         return reading is not self.first and stop is not None and stop.location not in self.tested

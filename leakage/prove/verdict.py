@@ -1,4 +1,4 @@
-"""The cell that the prover's readings make."""
+"""Turns a survey into a cell: its verdict, its findings, and the reason if there is no proof."""
 
 import itertools
 from collections import defaultdict
@@ -30,22 +30,28 @@ MODEL = (
 )
 
 _CAUSES = {
-    Cause.UNKNOWN_INSTRUCTION: "an instruction has no rule",
-    Cause.SYSTEM_CALL: "it makes a system call",
-    Cause.THREADS: "it uses threads",
-    Cause.UNMODELLED_VALUE: "a branch or address depends on a value that is not modelled",
+    Cause.UNKNOWN_INSTRUCTION: "the prover has no rule for an instruction",
+    Cause.SYSTEM_CALL: "the code makes a system call",
+    Cause.THREADS: "the code uses threads",
+    Cause.UNMODELLED_VALUE: "a branch or address depends on a value that the prover does not model",
     Cause.UNINITIALISED_VALUE: "a branch or address depends on uninitialised memory",
     Cause.UNKNOWN_TARGET: "the target of a jump is unknown",
     Cause.UNKNOWN_ADDRESS: "a store may land outside its object",
     Cause.UNKNOWN_SIZE: "the size of an allocation or a copy is unknown",
     Cause.INVALID_ACCESS: "an access may be invalid",
-    Cause.TRAP: "a path ends in a trap",
-    Cause.CALL_FAILED: "a call may fail",
+    Cause.TRAP: "the code may abort or trap",
+    Cause.CALL_FAILED: "prepare or modexp may fail",
     Cause.CHANGED_MODE: "the floating-point mode may be left changed",
-    Cause.OTHER_CONTEXTS: "what other contexts leave in static data cannot be followed",
-    Cause.STEP_BUDGET: "the budget of instructions is spent",
-    Cause.PATH_BUDGET: "the budget of paths is spent",
-    Cause.MEMORY_BUDGET: "the budget of memory is spent",
+    Cause.OTHER_CONTEXTS: "the prover cannot follow what other contexts leave in static data",
+    Cause.STEP_BUDGET: "the prover reached its limit on instructions",
+    Cause.PATH_BUDGET: "the prover reached its limit on paths",
+    Cause.MEMORY_BUDGET: "the prover reached its limit on memory",
+}
+_REMEDIES = {
+    Cause.UNKNOWN_INSTRUCTION: "To get a proof, build without that instruction.",
+    Cause.UNINITIALISED_VALUE: "To get a proof, initialise that memory.",
+    Cause.CHANGED_MODE: "To get a proof, restore the mode on every path.",
+    Cause.OTHER_CONTEXTS: "To get a proof, keep that state in the context.",
 }
 _POSSIBLE_FAULTS = {
     Cause.UNINITIALISED_VALUE,
@@ -60,20 +66,22 @@ _MAYBE_A_FAULT = (
     "If some input can make that happen, the code is at fault. If none can, this is a limit of the"
     " prover, which could not rule it out."
 )
-_PROVERS_LIMIT = "This is a limit of the prover, and shows no fault in the code."
+_PROVERS_LIMIT = "This is a limit of the prover, and does not mean that the code is at fault."
 _FAULTS = {
     "out-of-bounds": "It accesses memory out of bounds in {}.",
-    "misaligned": "It accesses memory through a misaligned sp in {}, which is SIGBUS on a CPU.",
+    "misaligned": "It accesses memory through a misaligned sp in {}, which crashes a real CPU.",
 }
-_GO_RUNTIME = "In Go, a channel, a new map, a sync.Pool, cgo or a system call has that effect."
+_GO_RUNTIME = "In Go, the usual cause is a channel, a new map, a sync.Pool, cgo or a system call."
 _OTHER_CPU = (
-    "There is no proof: glibc, an ifunc or code that ran on loading saw this CPU, not the target."
+    "There is no proof: while the library loaded, glibc, an ifunc or a constructor saw this CPU in"
+    " place of the target."
 )
-_REFUSED = "There is no proof: the library exits while it loads on that CPU."
+_REFUSED = "There is no proof: the library exits while it loads on the target's CPU."
 _UNSHOWN = "unshown-cpu"
 _NAME_THE_CPU = (
-    "Choose code with CPUID or __builtin_cpu_supports, and run none of it while the library loads."
-    " Or limit the claim to this CPU, and run ctexp on each kind that you deploy on."
+    "Detect the CPU with CPUID or __builtin_cpu_supports, and run no code for a particular CPU"
+    " while the library loads. Or limit the claim to this CPU, and run ctexp on each kind of CPU"
+    " that you deploy on."
 )
 
 
@@ -91,6 +99,7 @@ def _obstacle(cause: str, location: Location) -> Obstacle:
 
 
 def _proof(question: Question, build: Build, survey: Survey) -> Proof:
+    """Describes what the survey covers. `cell_of` later decides whether it is complete."""
     scope, outcome = survey.first.scope, survey.first.outcome
     features = host.cpu_features() if scope.features is None else scope.features
     machine = build.machine
@@ -131,7 +140,11 @@ def _key(finding: Finding) -> Hashable:
 
 
 def _seen_at(question: Question, survey: Survey, points: Sequence[Point]) -> SeenAt | None:
-    """A range of sizes runs over neighbours among those interpreted with such inputs."""
+    """Describes the simplest of the inputs that show a finding, or returns None for the usual ones.
+
+    A range of sizes joins neighbours among the sizes that were interpreted with such inputs. If
+    512, 1024 and 2048 were, and only the first two show it, the range is 512 to 1024.
+    """
     simplest = min(points, key=Point.rank)
     if question.bits != ALL_SIZES and simplest.is_usual:
         return None
@@ -152,7 +165,8 @@ def _findings(
 ) -> tuple[list[tuple[Finding, Point]], list[str]]:
     """Returns each finding with the simplest point that shows it, and the notes on accept entries.
 
-    An entry counts its sites, so it is held against those of one size and CPU at a time.
+    An accept entry may limit its number of sites, so it is matched with the findings of one size
+    and one CPU at a time.
     """
     assert question.secret is not None
     groups: defaultdict[Hashable, list[tuple[Finding, Point]]] = defaultdict(list)
@@ -202,7 +216,8 @@ def _line(obstacle: Obstacle) -> str:
 
 
 def _where_it_asks(build: Build, outcome: Outcome) -> Location:
-    """Returns where its constructors could not be followed, or else its first question."""
+    """Returns where the prover had to give up the library's constructors, or else the library's
+    first instruction that asks for the CPU."""
     shown = FRONT_ENDS[build.machine].shown_cpu
     questions = shown.questions(outcome.libraries) if shown else []
     return outcome.left_loading_at or Location((*questions, sites.Place(build.path, 0))[:1])
@@ -211,8 +226,11 @@ def _where_it_asks(build: Build, outcome: Outcome) -> Location:
 def _doubt(
     question: Question, build: Build, survey: Survey, proof: Proof, findings: Iterable[Finding]
 ) -> tuple[str, Point, bool] | None:
-    """Sets the obstacle. Returns why there is no proof, where, and whether a leak may hide there
-    that the tests will not look at."""
+    """Returns None if there is a proof. Otherwise it sets `proof.obstacle` where there is one.
+
+    It then returns the reason, the point that has no proof, and whether the cell is suspect:
+    whether a leak may hide on a path that the tests will not run either.
+    """
     stops = [
         (point, each.outcome.stop, survey.is_suspect(each))
         for point, each in survey.readings
@@ -234,6 +252,8 @@ def _doubt(
         whose = _MAYBE_A_FAULT if stop.cause in _POSSIBLE_FAULTS else _PROVERS_LIMIT
         if proof.runtime and stop.cause == Cause.UNMODELLED_VALUE:
             whose = f"{whose} {_GO_RUNTIME}"
+        if remedy := _REMEDIES.get(stop.cause):
+            whose = f"{whose} {remedy}"
         why = f"{_CAUSES[stop.cause]} in {_line(obstacle)}{at}. {whose}"
     elif unclear:
         (point, found), is_suspect = min(unclear, key=lambda each: each[0].rank()), True
@@ -246,13 +266,15 @@ def _doubt(
     elif survey.unfollowed:
         (point, lead), is_suspect = survey.unfollowed[0], True
         proof.obstacle = _obstacle("search-budget", lead.location)
-        why = f"{_line(proof.obstacle)} takes another path there, and the search's budget is spent."
+        why = (
+            f"{_line(proof.obstacle)} takes another path there, and the search had no budget left."
+        )
     elif survey.unshown:
         (point, reading), is_suspect = survey.unshown[0], True
         proof.obstacle = _obstacle(_UNSHOWN, _where_it_asks(build, reading.outcome))
         why = (
-            "the library asks for the CPU while it loads, and the prover cannot show it that one"
-            f" in {_line(proof.obstacle)}. Its code for other CPUs went unexamined."
+            f"the library detects the CPU while it loads, in {_line(proof.obstacle)}, and the"
+            " prover cannot show it another one. So its code for other CPUs was not examined."
         )
     elif survey.first.saw_its_cpu:
         return None
@@ -263,13 +285,17 @@ def _doubt(
 
 
 def _options(point: Point) -> dict[str, object]:
-    """A cell of that size finds the CPU and the operands again by itself."""
+    """Returns the options of a command that examines this point again.
+
+    They name neither the CPU nor the operands, since a cell of that size finds those by itself.
+    """
     if point.other_bits:  # Only a cell for all sizes finds those.
         return {}
     return {"bits": point.bits} | ({"exponent_bits": point.length} if point.length else {})
 
 
 def _fault_cell(question: Question, build: Build, survey: Survey, block: Proved) -> Cell | None:
+    """Returns a `wrong` cell if some access is out of bounds or misaligned."""
     faults = [(p, s) for p, each in survey.readings for s in each.found if s.kind in _FAULTS]
     if not faults:
         return None
@@ -286,7 +312,10 @@ def _fault_cell(question: Question, build: Build, survey: Survey, block: Proved)
 
 
 def cell_of(question: Question, build: Build, survey: Survey, glances: bool) -> Cell:
-    """If it `glances`, it also counts the residue of a secret that is not claimed to be erased."""
+    """Returns the cell for a survey.
+
+    With `glances`, it also counts the residue of a secret that is not claimed to be erased.
+    """
     assert question.secret is not None
     proof = _proof(question, build, survey)
     block = Proved(proof=proof)
@@ -306,7 +335,7 @@ def cell_of(question: Question, build: Build, survey: Survey, glances: bool) -> 
         shown.append((line.finding, min(line.points, key=Point.rank)))
     reason = f"Proved: no branch, address or division depends on the {question.secret}."
     if findings:
-        rest = " Nothing else does, for any value of it." if proof.complete else ""
+        rest = " Nothing else depends on it, whatever its value." if proof.complete else ""
         reason = claims.describe_findings(findings, question.secret) + rest
     if left.erasure and left.breaking:
         amounts = f"The {question.secret} is not erased: {describe_amounts(left.erasure.bytes)}."

@@ -1,1 +1,1 @@
-"""What the prover must be told of AArch64. Its instruction rules are in native/aarch64/."""
+"""What the prover must be told about AArch64. Its instruction rules are in native/aarch64/."""

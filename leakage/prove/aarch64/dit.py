@@ -1,9 +1,9 @@
 """The instructions whose time Arm makes independent of their data while PSTATE.DIT is set.
 
-They are those that have a rule and are in the list of section C5.2.4 of the Arm Architecture
-Reference Manual, as read in a third party's conversion of it to text. The names are the
-decoder's, so an alias such as `lsl` or `cmp` goes by its instruction, `ubfm` or `subs`. Of
-`srshr`, `srsra`, `urshr` and `ursra` only the scalar forms are listed, so they are left out.
+This is the list in section C5.2.4 of the Arm Architecture Reference Manual, as read in a third
+party's conversion to text, and only as far as the prover has rules. The names are the decoder's, so
+an alias goes by its instruction: `lsl` is `ubfm`, and `cmp` is `subs`. Arm lists only the scalar
+forms of `srshr`, `srsra`, `urshr` and `ursra`, so they are left out.
 """
 
 _GENERAL = """

@@ -3,15 +3,19 @@
 This is Intel's document 768547 in its revision of 2026-02-23. It was checked against a copy,
 ct-check/x86-doit.txt in github.com/rozbb/kopis-rs at commit d11ea95, and not against Intel's page.
 
-The names are Zydis's. One that stands for an unlisted instruction as well as a listed one is left
-out: `movsd` is listed only as the string move, and `stosb`, `stosw` and `stosd` only after `rep`.
+The names are those of the decoder, Zydis. A name is left out if it also stands for an instruction
+that is not listed. For example, Intel lists `movsd` only as the string move, and `stosb`, `stosw`
+and `stosd` only after `rep`.
 """
 
 from itertools import product
 
 
 def _names(*parts: str) -> set[str]:
-    """Joins one word of each part in every way. A dash stands for no letters."""
+    """Returns every name that is made of one word from each part. A dash stands for no letters.
+
+    For example, `_names("- v", "pand por")` has pand, por, vpand and vpor.
+    """
     return {"".join(words).replace("-", "") for words in product(*map(str.split, parts))}
 
 

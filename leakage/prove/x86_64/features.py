@@ -1,4 +1,4 @@
-"""How the prover shows the code another CPU. Features have their names in /proc/cpuinfo."""
+"""Works out what CPUID and XGETBV answer on another CPU. Features are named as in /proc/cpuinfo."""
 
 from collections.abc import Iterator
 
@@ -59,7 +59,10 @@ KNOWN = frozenset(name for bits in _BITS.values() for name in bits)
 
 
 def cpuid_answers(features: frozenset[str]) -> dict[tuple[int, int, int], int]:
-    """What replaces this CPU's answers. The vendor, the model and the caches stay its own."""
+    """Returns the values that replace this CPU's answers, by leaf, subleaf and register.
+
+    The vendor, the model and the caches stay those of this CPU.
+    """
     known = sorted(KNOWN)
     if unknown := sorted(features.difference(known)):
         raise InputError(f"The prover knows no feature {unknown[0]}. {suggest(unknown[0], known)}")
@@ -70,12 +73,12 @@ def cpuid_answers(features: frozenset[str]) -> dict[tuple[int, int, int], int]:
 
 
 def enabled_state(features: frozenset[str]) -> int:
-    """XGETBV's answer: the registers that the system saves."""
+    """Returns XGETBV's answer, which says which registers the operating system saves."""
     return 0x03 | (0x04 if "avx" in features else 0) | (0xE0 if "avx512f" in features else 0)
 
 
 def request(features: frozenset[str]) -> Iterator[str]:
-    """The lines that native/x86_64/x86.cpp reads."""
+    """Yields the lines of the request that native/x86_64/x86.cpp reads."""
     yield f"enabled-state {enabled_state(features):x}"
     for (leaf, subleaf, register), value in cpuid_answers(features).items():
         yield f"cpuid {leaf:x} {subleaf:x} {register:x} {value:x}"

@@ -1,4 +1,4 @@
-"""Has the driver load a library as if on another CPU. shown_cpu.c says how."""
+"""Makes the driver load a library as if on another CPU. shown_cpu.c explains how."""
 
 import functools
 import mmap
@@ -16,14 +16,17 @@ _QUESTION = re.compile(r"^ *(\w+):\t(?:cpuid|xgetbv)\b", re.MULTILINE)
 
 
 def preloaded() -> Path:
-    """Its name has no `.so`, so that it does not count among the implementation's libraries."""
+    """Builds shown_cpu.c as a shared library.
+
+    Its name has no `.so`, so that it does not count among the implementation's libraries.
+    """
     compiler = Compiler(default_compiler())
     compiled = compiler.compile(_SOURCE, ["-O2", "-D_GNU_SOURCE", "-fPIC"])
     return compiler.link("ctexp-shown-cpu", [compiled.path, "-shared", "-Wl,-z,now"])
 
 
 def own_features() -> frozenset[str]:
-    """Those of this CPU that can be shown."""
+    """Returns the features of this CPU, as far as the prover can show them."""
     return host.cpu_features() & KNOWN
 
 
@@ -33,11 +36,12 @@ def _offsets(file: elf.Elf) -> list[int]:
 
 
 def questions(libraries: Iterable[Path]) -> list[Place]:
-    """The instructions that ask the CPU. Each gets a breakpoint in place of its first byte."""
+    """Returns the instructions that ask the CPU. Each gets a breakpoint as its first byte."""
     return [Place(path, offset) for path in libraries for offset in _offsets(elf.read(path))]
 
 
 def _described(question: Place) -> Iterator[int]:
+    """Yields the numbers that describe one such instruction in CTEXP_QUESTIONS."""
     file, status = elf.read(question.path), question.path.stat()
     address = file.address_at(question.offset)
     segment = next(each for each in file.segments if 0 <= address - each.p_vaddr < each.p_memsz)
