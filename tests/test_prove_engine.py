@@ -74,6 +74,16 @@ def test_where_there_is_no_proof_the_tests_take_that_size(
     assert "impl.c:" in unproved.reason
 
 
+@pytest.mark.exhaustive
+@x86_only
+def test_a_missing_proof_names_the_place_the_cause_and_the_remedy(evaluate, plant):
+    planted = plant(before='{ _Alignas(16) char s[512]; __asm__ volatile("fxsave %0" : "=m"(s)); }')
+    status, _, (cell,) = evaluate(planted.folder, "--engines", "prove", "--bits", "64")
+    assert (status, cell.proof.obstacle.cause) == (3, "unknown-instruction")
+    assert "no rule for an instruction in one_lane (planted/impl.c:" in cell.reason
+    assert cell.reason.endswith("To get a proof, build without that instruction.")
+
+
 @pytest.mark.slow
 def test_a_prover_that_misses_its_control_gives_no_verdict(evaluate, plant, monkeypatch):
     monkeypatch.setattr(engine, "_control_passes", lambda _: False)
