@@ -18,6 +18,7 @@ from ctexp.scripts.running import provenance
 from ctexp.scripts.running.evaluation import Evaluation
 from ctexp.scripts.running.progress import ProgressBar
 from ctexp.scripts.running.request import Request
+from ctexp.scripts.running.run import _reusable
 
 ASKS = '#include "{}"\nconst int exported = VALUE;'
 
@@ -272,3 +273,9 @@ def test_a_run_is_resumed_only_on_the_same_cpu_and_tools():
     assert provenance.is_same_examiner(run(), run(id="another node"))
     assert not provenance.is_same_examiner(run(), run(cpu="B"))
     assert not provenance.is_same_examiner(run(), run(tools={"valgrind": "3.24"}))
+
+
+def test_a_resumed_run_says_why_it_keeps_no_cell(capfd):
+    earlier, now = (Results(schema=1, host={"cpu": cpu}, cells=[]) for cpu in "AB")
+    assert _reusable(earlier, ["an answer"], now) == []
+    assert "has changed since the interrupted run" in capfd.readouterr().err

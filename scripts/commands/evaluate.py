@@ -38,7 +38,7 @@ def evaluate(
     ] = None,
     secrets: Annotated[
         str | None,
-        typer.Option(help="The operands to look for leaks of. Default: exponent,base,modulus."),
+        typer.Option(help="The secrets to examine for leaks. Default: exponent,base,modulus."),
     ] = None,
     cc: Compilers = None,
     opt: Levels = None,
