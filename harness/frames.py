@@ -90,6 +90,21 @@ def is_ctexps(frame: Frame) -> bool:
     return (frame.file or "").startswith((_library(), "harness/"))
 
 
+@functools.cache
+def _generated_files() -> re.Pattern[str]:
+    """Matches the cache's paths of the assembly that the shared arithmetic's generators print."""
+    names = "|".join(script.stem for script in plugins.library().rglob("gen_*.py"))
+    return re.compile(rf"/[0-9a-f]{{32}}/(?:{names})\.S$")
+
+
+def _is_shared(frame: Frame) -> bool:
+    """Says whether the frame is in ctexp's code, or in assembly that ctexp generated.
+
+    `is_ctexps` leaves that assembly out, because stored baselines know its sites by their text.
+    """
+    return is_ctexps(frame) or bool(_generated_files().search(frame.file or ""))
+
+
 def callers(finding: Reached) -> list[Frame]:
     """Returns the frames that led to the finding, innermost first.
 
@@ -107,6 +122,6 @@ def callers(finding: Reached) -> list[Frame]:
 
 def own_frame(finding: Finding) -> Frame:
     """Returns the finding itself or, if it lies in ctexp's code, the line that called into that."""
-    if not is_ctexps(finding):
+    if not _is_shared(finding):
         return finding
-    return next((each for each in callers(finding) if each.file and not is_ctexps(each)), finding)
+    return next((each for each in callers(finding) if each.file and not _is_shared(each)), finding)

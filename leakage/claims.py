@@ -89,9 +89,7 @@ def leak_cell(
     identity.record_sites(cell, findings)
     cell.notes = [*cell.notes, *notes]
     cell.breaks_claim = any(finding.breaks_claim for finding in findings)
-    if len(findings) > len(kept):
-        cell.unlisted = len(findings) - len(kept)
-        cell.notes.append(f"Findings that are not listed: {cell.unlisted}.")
+    cell.unlisted = len(findings) - len(kept) or None
     cell.partial = bool(doubt) or None
     if doubt and not cell.breaks_claim and cell.claim != "none":
         cell.verdict, cell.reason = "inconclusive", doubt

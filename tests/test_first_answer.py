@@ -6,6 +6,7 @@ import pytest
 from made_up import cell, finding, leaking, run_of
 
 from ctexp.harness import frames
+from ctexp.harness.assessment.run import Assessment
 from ctexp.harness.files import ROOT
 from ctexp.harness.findings import Frame
 from ctexp.harness.options import Options
@@ -74,6 +75,16 @@ def test_each_place_is_told_once_and_only_if_it_fails_the_run():
         "Found: y (gcc -O2) may break its claim for the exponent: branch in f at f.c:0: t[e]",
     ]
     assert told[12:] == ["Found: y (gcc -O2) has more leaks, which the report will list."]
+
+
+@pytest.mark.parametrize(("generator", "lines"), [("gen_adx", [22]), ("gen_mine", [1, 2, 3])])
+def test_leaks_in_the_shared_assembly_are_told_at_the_line_that_calls_it(generator, lines):
+    caller = {"function": "modexp", "file": "mine/impl.c", "line": 22}
+    file = f"/cache/{'0' * 32}/{generator}.S"
+    loads = [{"function": "mul", "file": file, "line": line} for line in (1, 2, 3)]
+    found = (finding("line", **load, stack=[load, caller], breaks_claim=True) for load in loads)
+    failures = Assessment(run_of(leaking("x", "prove", *found))).failures
+    assert [each.leak.place.line for each in failures] == lines
 
 
 def test_sources_are_named_from_the_top_of_the_repository(tmp_path, monkeypatch):

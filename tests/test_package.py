@@ -204,7 +204,7 @@ def test_a_cpu_without_a_build_gets_a_clean_failure(tmp_path, qemu, capfd):
     _, out = pack(impl, cpus=(), unsafe=True)
     assert "no build of tiny for x86-64. The code has the instruction" in capfd.readouterr().err
     assert output_of(qemu, "-cpu", "Nehalem", program(out)) == ["none", *"00000"]
-    with pytest.raises(InputError, match="has the instruction `vpaddq.* which x86-64 lacks"):
+    with pytest.raises(InputError, match=r"has the instruction `vpaddq.* which x86-64 lacks"):
         pack(impl, unsafe=True)
 
 

@@ -128,7 +128,7 @@ def test_another_binary_and_omitted_findings_are_said_beside_verdict_and_count()
     assert [tile.text for tile in tiles] == ["pass, in another binary", "leak, in another binary"]
     assert exposure_chart(ranking).y.ticks == [(0, "x: 80% in another binary")]
     pages = render(results)
-    assert re.search(r"<summary>.*1 place.*7 more findings.*</summary>", pages["report.html"])
+    assert re.search(r"<summary>.*1 place.*7 more sites.*</summary>", pages["report.html"])
     assert "| x (another binary) | exponent |" in pages["report.md"]
 
 

@@ -42,7 +42,8 @@ def some(names: Iterable[str], most: int) -> str:
 def spans(ranges: Iterable[tuple[int, int]], most: int = 8) -> str:
     """Returns a text such as "512, 1024, 4097 to 16384".
 
-    Each range includes both its ends, and ranges may overlap.
+    Each range includes both its ends, and ranges may overlap. Of more than `most` ranges, it gives
+    only the outer ends.
     """
     merged: list[list[int]] = []
     for first, last in sorted(ranges):
@@ -52,5 +53,5 @@ def spans(ranges: Iterable[tuple[int, int]], most: int = 8) -> str:
             merged.append([first, last])
     texts = [str(first) if first == last else f"{first} to {last}" for first, last in merged]
     if len(texts) > most:
-        return f"{len(texts)} ranges from {merged[0][0]} to {merged[-1][1]}"
+        return f"many lengths between {merged[0][0]} and {merged[-1][1]}"
     return ", ".join(texts)

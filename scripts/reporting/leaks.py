@@ -230,7 +230,7 @@ def omitted_from(leaks: Sequence[Leak]) -> str:
     cells = [cell for leak in leaks for cell in leak.cells]
     texts = []
     if most := max((cell.unlisted or 0 for cell in cells), default=0):
-        texts.append(f"A cell leaves out up to {counted(most, 'more finding')}.")
+        texts.append(f"An engine found {counted(most, 'more site')} than the report lists.")
     if any(cell.partial and cell.findings for cell in cells):
         texts.append("An engine stopped early, so there may be more.")
     return " ".join(texts)

@@ -7,6 +7,7 @@ from ctexp.harness import plugins
 from ctexp.harness.assessment.rows import Row
 from ctexp.harness.display.document import Badge
 from ctexp.harness.display.ranking import Ranking
+from ctexp.harness.display.text import counted
 from ctexp.harness.display.verdicts import Caveat
 from ctexp.harness.roles import Role
 from ctexp.leakage.dudect.block import is_of_fixture
@@ -113,5 +114,5 @@ class Summary(Ranking):
             names = ", ".join(f"{name} ({why})" for name, why in file.outside_abi.items())
             outside = f"{len(file.outside_abi)} outside the ABI" + (f": {names}" if names else "")
             skipped = "".join(f"; {count} skipped: {why}" for why, count in file.skipped.items())
-            texts.append(f"{file.file}: {file.vectors} vectors, {outside}{skipped}.")
+            texts.append(f"{file.file}: {counted(file.vectors, 'vector')}, {outside}{skipped}.")
         return texts

@@ -66,7 +66,7 @@ def _conditions(sighting: Sighting, witness: Witness) -> Iterator[str]:
 
 def _opening(sighting: Sighting, witness: Witness) -> str:
     text = "Two real runs differ here"
-    text += f", on pass {witness.visit}." if witness.visit else "."
+    text += f", on visit {witness.visit:,} to this instruction." if witness.visit else "."
     if witness.inputs and (conditions := [*_conditions(sighting, witness)]):
         *most, last = conditions
         text += f" Both have {' and '.join(filter(None, (', '.join(most), last)))}."
