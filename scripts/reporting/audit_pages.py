@@ -127,7 +127,8 @@ def _by_function(failures: Sequence[Failure]) -> list[list[Failure]]:
 
 def _instruction(leak: Leak) -> Listing:
     found = leak.confirmation.finding if leak.confirmation else leak.finding
-    did = " or ".join(found.witness.did or ()) if found.witness else found.remark
+    runs = zip(("one run", "the other"), (found.witness and found.witness.did) or (), strict=False)
+    did = ", and ".join(f"{run} {it}" for run, it in runs) if found.witness else found.remark
     return Listing(": ".join(filter(None, (found.detail or found.function, did))))
 
 

@@ -131,11 +131,13 @@ def headline(leak: Leak) -> list[Span]:
     ]
 
 
-def _frames(label: str, frames: Iterable[Frame]) -> Iterator[Part]:
+def _frames(label: str, further: str, frames: Iterable[Frame]) -> Iterator[Part]:
+    """Yields a line for each frame. The label `further` keeps them from reading as one stack."""
     distinct = list({describe_frame(frame): frame for frame in frames}.values())
     for frame in distinct[:_SHOWN_LINES]:
         source: list[Span] = [": ", Styled(frame.source, "code")] if frame.source else []
         yield Paragraph([f"{label} {describe_frame(frame)}", *source])
+        label = further
     if len(distinct) > _SHOWN_LINES:
         yield Paragraph([f"{label} {counted(len(distinct) - _SHOWN_LINES, 'more place')}."])
 
@@ -166,9 +168,10 @@ def where(leak: Leak) -> Iterator[Part]:
     # If the line fails the run, show only the calls that do. Another may have been accepted.
     found = [each.finding for each in leak.deciding]
     inner = [each for each in found if describe_frame(each) != describe_frame(leak.place)]
-    yield from _frames("It leaks inside", inner)
+    yield from _frames("It leaks inside", "It also leaks inside", inner)
     direct = (each for each in found if describe_frame(each) == describe_frame(leak.place))
-    yield from _frames("Called from", (frame for each in direct for frame in callers(each)[:1]))
+    calls = (frame for each in direct for frame in callers(each)[:1])
+    yield from _frames("Called from", "Also called from", calls)
     yield from witnesses.confirmation(leak)
     yield from _outdated_entry(leak)
 

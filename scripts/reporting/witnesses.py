@@ -71,9 +71,8 @@ def _opening(sighting: Sighting, witness: Witness) -> str:
         *most, last = conditions
         text += f" Both have {' and '.join(filter(None, (', '.join(most), last)))}."
     if witness.inputs and (count := len(_differing(witness))) > 1:
-        text += (
-            f" They differ in {count} {'ranges' if witness.marks else 'lanes'}, the first being:"
-        )
+        parts = "marked secrets" if witness.marks else "lanes"
+        text += f" They differ in {count} {parts}, of which this is the first:"
     return text
 
 
