@@ -281,7 +281,7 @@ def test_a_subject_needs_neither_a_size_nor_an_exponent(verdict, status, printed
     pages = render(results)
     for text in (printed(results), pages["summary.md"], pages["junit.xml"], pages["results.sarif"]):
         assert not re.search(r"None|exponent|(at|\d) +bits", text)
-    assert "Key leaks" in pages["report.html"] and "None" not in pages["report.html"]
+    assert ">Key<" in pages["report.html"] and "None" not in pages["report.html"]
 
 
 def all_sizes(left=(), complete=True, **more):

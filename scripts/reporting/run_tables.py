@@ -43,8 +43,8 @@ def _speeds(ranking: Ranking, row: Row) -> list[str]:
 
 
 def _verdict_columns(summary: Summary) -> list[Column]:
-    models = ["Model"] if len(summary.models) == 1 else summary.models
-    leaks = [f"{name.capitalize()} leaks" for name in (*summary.secrets, *models)]
+    models = (f"{engine} model" for engine in summary.models)
+    leaks = [name.capitalize() for name in (*summary.secrets, *models)]
     return words(*leaks) if summary.is_of_fixture else words("Check", *leaks)
 
 
