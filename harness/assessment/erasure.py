@@ -61,7 +61,7 @@ def _shortfall(cell: Cell) -> str | None:
     if erasure is None or erasure.doubt:
         return "was not examined to the end"
     if not (erasure.claimed and is_proof(cell)):
-        return "is not claimed with `erases`, so only the usual sizes and lengths were examined"
+        return "is not claimed with `erases`, so it was examined for only one exponent length"
     if fixed := cell.block.fixed_operands():
         return f"is proved for only one value of the {' and of the '.join(fixed)}"
     if left := cell.block.left_out():

@@ -273,8 +273,8 @@ def _doubt(
         (point, reading), is_suspect = survey.unshown[0], True
         proof.obstacle = _obstacle(_UNSHOWN, _where_it_asks(build, reading.outcome))
         why = (
-            f"the library detects the CPU while it loads, in {_line(proof.obstacle)}, and the"
-            " prover cannot show it another one. So its code for other CPUs was not examined."
+            "the library detects the CPU while it loads, and the prover cannot show it another one"
+            f" in {_line(proof.obstacle)}. So its code for other CPUs was not examined."
         )
     elif survey.first.saw_its_cpu:
         return None

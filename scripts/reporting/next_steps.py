@@ -57,7 +57,9 @@ def _skipped(cell: Cell, assessment: Assessment) -> NextStep:
         case "size" if cell.role is Role.MODEL:
             return NextStep(text="The model does not apply to this code, and nothing needs doing.")
         case "size":
-            return NextStep(text="Choose other sizes, or change the code to support this one.")
+            return NextStep(
+                text="Choose another size or exponent length, or change the code to support these."
+            )
     if UnderValgrind.of(cell).lacked_instruction:
         return _elsewhere(cell, assessment) or step(cell, _REMOVE_CAUSE)
     return NextStep(text="See what this host lacks, and install it.", command="ctexp doctor")
