@@ -198,14 +198,38 @@ def test_a_library_function_may_leave_what_it_compared_or_which_arm_ran(leaves, 
     assert names & {"xmm1", "v1"}
 
 
+CHOOSE = """APART limb choose(const limb *e) {
+    if (e[0] & 1) return hide(1); KEEP(e); return hide(2);
+}"""
+MIXTURES = {
+    "inserted": {
+        "x86_64": ("pinsrw $0, %k0, %%xmm9", "xmm9"),
+        "aarch64": ("mov v20.h[0], %w0", "v20"),
+    },
+    "added": {
+        "x86_64": ("movq %0, %%xmm8; paddd %%xmm8, %%xmm9", "xmm9"),
+        "aarch64": ("fmov d21, %0; add v20.4s, v20.4s, v21.4s", "v20"),
+    },
+    "general": {"x86_64": ("xor %0, %%r11", "r11"), "aarch64": ("eor x14, x14, %0", "x14")},
+    "rare": REGISTERS["rare"],
+    "status": REGISTERS["status"],
+}
+
+
+@pytest.mark.parametrize("kind", ["inserted", *map(rarely, sorted(MIXTURES.keys() - {"inserted"}))])
+def test_what_a_secret_branch_decides_counts_when_it_is_mixed_with_leftovers(leaves, kind):
+    code, name = leaves.choose(MIXTURES[kind])
+    outcome = leaves(f'__asm__ volatile("{code}" : : "r"(choose(e)));', helpers=CHOOSE)
+    assert name in {it for left in outcome.residue for w in left.writes for it in w.registers}
+
+
 def test_what_a_secret_branch_decides_counts_when_it_is_copied_with_padding(leaves):
     helpers = """static volatile limb kept;
-        APART limb choose(const limb *e) { if (e[0] & 1) return hide(1); KEEP(e); return hide(2); }
         APART void pad(unsigned *pair, limb n) {
             pair[0] = n; KEEP(pair); memcpy(&n, pair, 8); kept = n;
         }"""
     modexp = "unsigned *pair = __builtin_alloca(hide(8)); pad(pair, choose(e)); KEEP(pair);"
-    assert "static" in totals(leaves(modexp, helpers=helpers))
+    assert "static" in totals(leaves(modexp, helpers=CHOOSE + helpers))
 
 
 @pytest.mark.parametrize(

@@ -74,7 +74,7 @@ HOT void raise_exceptions(Machine &machine, const Word &raised) {
     if (!raised.is(0)) {
         Word &status = machine.registers[FPSR];
         machine.echo_used[status.echo] = true;
-        status = status | raised;
+        status = status | machine.with_path_secrets(raised);
     }
 }
 

@@ -76,7 +76,7 @@ Inputs survey(const Decoded &it, Machine &machine) {
             machine.use_as_term(lane);
         }
     }
-    if (base != ABSOLUTE) {
+    if (base != ABSOLUTE || machine.path_secrets() != PUBLIC) {
         return Inputs::Any;
     }
     return unknown == 0 ? Inputs::Constants : Inputs::Numbers;

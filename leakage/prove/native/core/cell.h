@@ -39,6 +39,12 @@ inline u64 hidden_bytes(const Content &content) {
     return nonzero_bytes(content.taints & (SECRET | DOUBTFUL) * EACH_BYTE) * 0xFF;
 }
 
+/* Says whether it has uninitialised bytes beside unknown bytes that were written. */
+inline bool is_partly_uninitialised(const Content &content) {
+    u64 uninitialised = nonzero_bytes(content.taints & UNINITIALISED * EACH_BYTE);
+    return uninitialised != 0 && uninitialised != nonzero_bytes(content.unknown);
+}
+
 inline Taint any_taint(u64 taints) {
     taints |= taints >> 32;
     taints |= taints >> 16;

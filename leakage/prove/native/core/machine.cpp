@@ -92,9 +92,6 @@ void Machine::write(Base base, i64 offset, unsigned size, const Content &content
         Content &whole = memory.cell(base, offset).content;
         Echo tag = tags[whole.echo]; /* its other half may hold a size */
         memory.write_bytes(base, offset, size, signed_here(content));
-        if (keeps_remains) {
-            share_remains(*this, memory.cell(base, offset), content);
-        }
         whole.echo = tag;
     }
 }

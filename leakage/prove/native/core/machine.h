@@ -99,6 +99,17 @@ class Machine {
     std::set<const Image::Mapping *> library_code;
     u64 model_address = 0;
 
+    /* Returns the secrets that have decided a branch so far, if remains are kept. See remains.h. */
+    HOT Taint path_secrets() const {
+        return keeps_remains ? report.branched : PUBLIC;
+    }
+
+    /* Adds those secrets to the taint of a value that has unknown bits. */
+    HOT Word with_path_secrets(Word value) const {
+        value.taint |= value.unknown != 0 ? path_secrets() : PUBLIC;
+        return value;
+    }
+
     /* Returns a value for computing with. Only plain moves may take one without this. */
     HOT Word use(const Word &value) {
         return unlabelled(use_as_term(value));
@@ -109,6 +120,9 @@ class Machine {
         notice(value.echo);
         Taint taint = whole_taint(value.taint);
         touched |= taint;
+        if (__builtin_expect((taint & DOUBTFUL) != 0, 0)) {
+            taint |= path_secrets(); /* it may be mixed with a value that they chose */
+        }
         return {value.bits, value.unknown, value.base, 0, taint};
     }
     HOT Word get(unsigned slot) {
@@ -118,7 +132,9 @@ class Machine {
     /* Accesses of 1 to 8 bytes. `fetch` is the load of a plain move. */
     HOT Word fetch(const Word &at, unsigned size) {
         if (size == 8 && is_whole_cell(at, false)) {
-            return to_word(memory.journal.read(memory.cell(at.base, i64(at.bits))));
+            const Content &content = memory.journal.read(memory.cell(at.base, i64(at.bits)));
+            bool is_mixed = path_secrets() != PUBLIC && is_partly_uninitialised(content);
+            return is_mixed ? with_path_secrets(to_word(content)) : to_word(content);
         }
         return fetch_slowly(at, size);
     }

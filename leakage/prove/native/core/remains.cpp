@@ -74,15 +74,6 @@ u64 remains_of(const Content &content, Taint branched) {
     return (content.taints & MAY_BE_SECRET * EACH_BYTE) | varying * branched;
 }
 
-void share_remains(Machine &machine, Cell &cell, const Content &part) {
-    u64 decided = remains_of(part, machine.report.branched) & ~part.taints;
-    if (decided != 0) {
-        Content content = machine.memory.journal.read(cell);
-        content.taints |= bytes_with(content.taints, UNINITIALISED) * any_taint(decided);
-        machine.memory.journal.write(cell, content);
-    }
-}
-
 void bury(Machine &machine, Cell &cell) {
     machine.memory.journal.write(cell, buried(machine, cell));
 }

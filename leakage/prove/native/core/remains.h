@@ -5,7 +5,9 @@
  * something overwrites them. They go through forks and summaries as all other contents do.
  *
  * A merge adds no secret's taint to a value (see path.h). So once a secret has decided a branch,
- * the remains of every unknown value count as that secret's. */
+ * the remains of every unknown value count as that secret's. Uninitialised values are exempt while
+ * they are only moved, or every saved register would count. But whatever is computed from one may
+ * also hold bits that the branch chose, so Machine::use gives it the secret's taint. */
 #pragma once
 
 #include "core/front_end.h"
@@ -35,10 +37,6 @@ inline bool is_unused(const Content &content) {
     return (content.writer & DEAD) != 0 ||
            (content.writer == NO_WRITER && alike(content, NEVER_WRITTEN));
 }
-
-/* Gives the remains of a value that fills part of a cell to the cell's uninitialised bytes. A load
- * of both is uninitialised, and would not show otherwise that a secret branch decided it. */
-void share_remains(Machine &machine, Cell &cell, const Content &part);
 
 /* Turns what a cell of a stack holds into its remains. */
 void bury(Machine &machine, Cell &cell);

@@ -212,7 +212,7 @@ constexpr FloatOperation FLOAT_OPERATIONS[] = {
 void raise_exceptions(Machine &machine, const Word &exceptions) {
     Word &status = machine.registers[MXCSR_STATUS];
     machine.echo_used[status.echo] = true;
-    status = status | exceptions;
+    status = status | machine.with_path_secrets(exceptions);
 }
 
 Instruction::Rule floating_rule(Decoded &decoded, std::string_view name) {

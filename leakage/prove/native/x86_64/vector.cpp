@@ -140,7 +140,7 @@ const Word *lanes_of(const Decoded &decoded, Machine &machine, const Operand &op
         for (unsigned i = 0; i < operand.size / 8U; i++) {
             bases |= machine.use_as_term(own[i]).base;
         }
-        if (bases == ABSOLUTE) {
+        if (bases == ABSOLUTE && machine.path_secrets() == PUBLIC) {
             return own;
         }
     }
