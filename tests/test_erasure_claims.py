@@ -79,6 +79,14 @@ def test_residue_breaks_a_claim_until_it_is_wiped_or_accepted(ask):
 
 
 @pytest.mark.slow
+def test_an_entry_for_one_writer_does_not_excuse_the_writer_on_another_path(ask):
+    modexp = "if (by_chance(b)) spread(c->words, e, 1); else c->words[0] = e[1]; forget();"
+    for accepted, other in (("spread", "modexp"), ("modexp", "spread")):
+        entry = f'[[accept]]\nfunction = "{accepted}"\nkind = "residue"\nreason = "Why."'
+        assert [found.function for found in ask(modexp, CLAIM + entry).findings] == [other]
+
+
+@pytest.mark.slow
 def test_a_broken_claim_names_the_line_that_wrote_a_register(ask):
     (found,) = ask('__asm__ volatile("" : : "r"(e[0]), "r"(~e[0]));').findings
     assert (found.residue.place, found.source) == ("registers", "MODEXP;")

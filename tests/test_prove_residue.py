@@ -46,6 +46,7 @@ APART void saves(void) {
     for (volatile int i = 0; i < 100; i++) __asm__ volatile("" : : : PRESERVED);
 }
 static const unsigned long public = 5;
+#define by_chance(p) (hide((limb)(p)) >> 12 & 1) /* a public bit that the prover does not know */
 """
 
 
@@ -211,7 +212,6 @@ MIXTURES = {
         "aarch64": ("fmov d21, %0; add v20.4s, v20.4s, v21.4s", "v20"),
     },
     "general": {"x86_64": ("xor %0, %%r11", "r11"), "aarch64": ("eor x14, x14, %0", "x14")},
-    "rare": REGISTERS["rare"],
     "status": REGISTERS["status"],
 }
 
@@ -248,6 +248,62 @@ def test_what_a_secret_branch_decides_counts(leaves, modexp, place):
 def test_a_secret_branch_leaves_nothing_once_all_is_wiped(leaves):
     helpers = "APART void maybe(const limb *e) { if (e[0] & 1) in_frame(&public); KEEP(e); }"
     assert in_memory(leaves("maybe(e); burn(2048);", helpers=helpers)) == {}
+
+
+# `first` and `second` each store half a word of the exponent.
+# `saves` makes a function long enough to get a summary.
+TWO_WRITERS = """
+    typedef volatile unsigned half;
+    APART void first(half *to, const limb *e) { *to = e[0]; }
+    APART void second(half *to, const limb *e) { *to = e[1]; }
+    APART void maybe(half *to, const limb *e) { saves(); if (by_chance(e)) first(to, e); KEEP(e); }
+    APART void drop(half *block) { saves(); free((void *)block); KEEP(0); }
+"""
+TWICE = "for (volatile limb i = 0; i < hide(2); i++)"
+BOTH = {"first": 4, "second": 4}
+
+
+def bytes_by_function(outcome, place):
+    assert outcome.complete, outcome.stop
+    writes = (it for left in outcome.residue if left.place == place for it in left.writes)
+    return {
+        it.location.finding.function: it.bytes["exponent"] for it in writes if it.bytes["exponent"]
+    }
+
+
+@pytest.mark.parametrize(
+    ("modexp", "expected"),
+    [
+        ("if (by_chance(b)) first(w, e); else second(w, e);", BOTH),
+        ("first(w, e); second(w + 1, e);", BOTH),
+        rarely("first(w, e); first(w + 1, e); second(w, e); second(w + 1, e);", {"second": 8}),
+        rarely("if (by_chance(b)) first(w, e); else second(w, &public);", {"first": 4}),
+        rarely("if (c->calls) first(w, e); else second(w, e); c->calls = 1;", BOTH),
+        rarely("first(w, e); second(w + 2 * by_chance(b), e);", {"first": 4, "second": 8}),
+        # The second call of `maybe` differs from the first only in who wrote its cell before.
+        (TWICE + "{ (i ? second : first)(w, e); burn(512); maybe(w, e); }", BOTH),
+    ],
+)
+def test_every_line_that_may_have_left_a_byte_is_named(leaves, modexp, expected):
+    outcome = leaves(f"half *w = (half *)c->words; {modexp}", helpers=TWO_WRITERS)
+    assert bytes_by_function(outcome, "context") == expected
+
+
+@pytest.mark.exhaustive
+def test_a_summary_of_freeing_a_block_does_not_hide_its_next_writer(leaves):
+    modexp = TWICE + "{ half *p = malloc(8); (i ? second : first)(p, e); burn(512); drop(p); }"
+    outcome = leaves(modexp, helpers=TWO_WRITERS)
+    assert bytes_by_function(outcome, "heap") == BOTH
+
+
+def test_a_register_names_its_writer_on_each_path(leaves):
+    code, _ = leaves.choose(REGISTERS["vector"])
+    helpers = "".join(
+        f'APART void {name}(const limb *e) {{ __asm__ volatile("{code}" : : "r"(e[{limb}])); }}'
+        for limb, name in enumerate(BOTH)
+    )
+    modexp = "if (by_chance(b)) first(e); else second(e); forget();"
+    assert bytes_by_function(leaves(modexp, helpers=helpers), "registers").keys() == BOTH.keys()
 
 
 @pytest.fixture(scope="module")

@@ -54,10 +54,9 @@ def examine(build: Build, scope: Scope, loaded: Loaded | None = None) -> Outcome
         outcome = _interpret(loaded, scope, cpu_queries.reads_kernel_files(loaded.libraries))
     else:
         outcome = _interpret_on_cpu(build, loaded, scope, scope.features)
-    # If a claim of erasure fails in a register, the proof is repeated to learn who wrote it.
-    in_registers = (left.bytes for left in outcome.residue if left.place == "registers")
+    # If a claim of erasure fails, the proof is repeated to learn every line that may be to blame.
     claimed = build.impl.manifest.erases
-    if scope.expects_erasure and any(each[secret] for each in in_registers for secret in claimed):
+    if scope.expects_erasure and any(it.bytes[each] for it in outcome.residue for each in claimed):
         outcome = examine(build, replace(scope, expects_erasure=False), loaded)
     return replace(outcome, seconds=time.perf_counter() - started)
 

@@ -43,8 +43,8 @@ class Scope:
     # is to blame, but such a run proves nothing.
     confines_loads: bool = False
     seeks_residue: bool = False  # also count the secret bytes that calls leave behind
-    # Saves time by not noting which instruction writes each register. If a claim of erasure then
-    # fails in a register, `examine` repeats the proof without this.
+    # Saves time by not tracking every instruction that may have written a cell or a register. If a
+    # claim of erasure then fails, `examine` repeats the proof without this.
     expects_erasure: bool = False
     hides_width: bool = False  # a secret modulus may have any top limb, even zero
     other_bits: tuple[int, ...] = ()  # sizes for other contexts, beside the nearby ones

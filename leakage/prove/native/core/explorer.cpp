@@ -70,7 +70,7 @@ std::optional<Recording> Explorer::start_recording() {
 
 void Explorer::end_recording(Recording &recording, Journal::Mark epoch, Paths &paths) {
     for (Path &path : paths) {
-        recording.settle(path.registers.data());
+        recording.settle(path.registers.data(), path.register_writers.data());
         for (Change &change : path.changes) {
             recording.settle(change.content);
         }
@@ -178,7 +178,7 @@ Explorer::Pause Explorer::interpret(Instruction *&at, const Bounds &bounds) {
         machine_.report.steps++;
         machine_.report.work++;
         machine_.address = current.address;
-        if (machine_.notes_register_writers && !current.has_outputs &&
+        if (machine_.memory.writers.tracks_all && !current.has_outputs &&
             current.mnemonic != nullptr) {
             learn_outputs(machine_, current);
         }
@@ -308,10 +308,6 @@ Paths Explorer::follow(const Paths &starts, const Goals &goals) {
     return arrived;
 }
 
-Path Explorer::current_path(Position position) {
-    return {position, {machine_.registers.begin(), machine_.registers.end()}, {}, {}};
-}
-
 /* Adds the ways on that a path has at a branch, and shows the observer what decides between them.
  */
 void Explorer::add_arms(Paths &arms, Instruction &branch, const Path &path) {
@@ -360,7 +356,7 @@ Paths Explorer::fork(Instruction &branch, Goals goals) {
     goals.push_back(&branch);
     goals.push_back(program_.meeting_point(branch));
     Paths arms, finished, earlier;
-    add_arms(arms, branch, current_path({&branch, false}));
+    add_arms(arms, branch, current_path(machine_, {&branch, false}));
     for (unsigned turn = 0; !arms.empty(); turn += finished.empty() ? 0 : 1) {
         Paths again;
         for (Path &path : follow(arms, goals)) {
@@ -384,7 +380,7 @@ Paths Explorer::split(Instruction &at, const Split &split, Goals goals) {
     Paths cases;
     u64 value = 0;
     do {
-        Path &path = cases.emplace_back(current_path({&at, false}));
+        Path &path = cases.emplace_back(current_path(machine_, {&at, false}));
         if (split.address == nullptr) {
             Word &chosen = path.registers[split.slot];
             chosen = based(constant(chosen.bits + value), chosen.base);

@@ -53,7 +53,6 @@ class Explorer {
     bool is_covered(Paths &earlier, Path &path, bool widen);
     Paths split(Instruction &at, const Split &split, Goals goals);
     void collect_now_and_then(u64 &collected_at);
-    Path current_path(Position position);
     void gather(Paths &paths, Path path);
     std::optional<Recording> start_recording();
     void end_recording(Recording &recording, Journal::Mark epoch, Paths &paths);

@@ -45,6 +45,10 @@ class Journal {
         return cell.seen >= watch_;
     }
 
+    bool is_written_in_epoch(const Cell &cell) const {
+        return cell.written >= epoch_;
+    }
+
     const Content &read(Cell &cell) {
         if (!has_listed(cell)) {
             list(reads_, cell);
@@ -123,7 +127,7 @@ class Journal {
         stamps_[group_of(cell)] = stamp_;
     }
     void put(Cell &cell, const Content &content) {
-        if (cell.written < epoch_) {
+        if (!is_written_in_epoch(cell)) {
             list(writes_, cell);
             cell.written = now_;
         }

@@ -186,7 +186,12 @@ void Machine::store_somewhere(const Word &at, u64 size, Taint taint) {
         for (u64 done = 0; done < reach; done += 8) {
             i64 offset = start + i64(done);
             unsigned count = piece(reach, done);
+            Cell &first = memory.cell(at.base, offset);
+            Cell &last = memory.cell(at.base, offset + count - 1);
+            const Content first_was = first.content, last_was = last.content;
             write(at.base, offset, count, either(read(at.base, offset, count), stored));
+            first.content.writer = writer_of_either(*this, first.content, first_was);
+            last.content.writer = writer_of_either(*this, last.content, last_was);
             report.work++;
         }
     });

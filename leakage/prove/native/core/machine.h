@@ -3,7 +3,6 @@
 
 #include "core/placement.h"
 #include "core/residue.h"
-#include "core/writers.h"
 
 #include <array>
 #include <functional>
@@ -68,10 +67,8 @@ class Machine {
 
     /* These are for the question of erasure: see remains.h. */
     bool keeps_remains = false;
-    bool notes_register_writers = false; /* which takes a sixth more time */
-    Writers writers;
     std::array<bool, ECHOES> echo_given_up{};
-    std::array<u64, SLOTS> register_writers{}; /* each an address; after a fork, of either arm */
+    std::array<Origin, SLOTS> register_writers{}; /* only if Writers::tracks_all is set */
     Residue residue{*this};
 
     /* In an audit, a machine follows one path through a whole process at its real addresses. It
@@ -186,7 +183,7 @@ class Machine {
         return address == model_address ? report.innermost(trail()) : address;
     }
     Writer writer() {
-        return writers.number(writer_address());
+        return memory.writers.number(writer_address());
     }
 
   private:

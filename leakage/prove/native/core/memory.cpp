@@ -1,5 +1,7 @@
 #include "core/memory.h"
 
+#include "core/remains.h"
+
 #include <algorithm>
 #include <cstring>
 
@@ -17,16 +19,6 @@ void splice(Content &target, unsigned to, const Content &source, unsigned from, 
     move(target.bits, source.bits);
     move(target.unknown, source.unknown);
     move(target.taints, source.taints);
-}
-
-/* Of a cell whose bytes in `part` have just been written. The writer of a secret comes first. */
-Writer last_writer(const Content &cell, u64 part, Writer of_part) {
-    if ((cell.bits | cell.unknown) == 0) {
-        return NO_WRITER;
-    }
-    u64 secret = cell.taints & SECRET * EACH_BYTE;
-    bool is_telling = (secret & part) != 0 || (secret == 0 && of_part != NO_WRITER);
-    return is_telling ? of_part : cell.writer & ~DEAD;
 }
 
 bool may_be_size(u64 number) {
@@ -145,6 +137,22 @@ Content Memory::read_bytes(Base base, i64 offset, unsigned size) {
         done += count;
     }
     return bytes;
+}
+
+/* Returns the writer of a cell whose bytes in the mask `part` have just been written. Bytes that
+ * may be secret come first, and if both parts have some, each part keeps its own writer. */
+Writer Memory::last_writer(const Content &cell, u64 part, Writer of_part) {
+    if ((cell.bits | cell.unknown) == 0) {
+        return NO_WRITER;
+    }
+    u64 secret = remains_of(cell, report_.branched);
+    u64 telling = secret | (report_.branched != PUBLIC ? cell.bits : 0);
+    if (writers.tracks_all && (telling & part) != 0 && (telling & ~part) != 0) {
+        return writers.number(
+            writers.unite(writers.part(cell.writer, ~part), writers.part(of_part, part)));
+    }
+    bool is_replaced = (secret & part) != 0 || (secret == 0 && of_part != NO_WRITER);
+    return is_replaced ? of_part : cell.writer & ~DEAD;
 }
 
 void Memory::write_bytes(Base base, i64 offset, unsigned size, const Content &bytes) {

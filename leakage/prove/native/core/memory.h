@@ -6,6 +6,7 @@
 
 #include "core/image.h"
 #include "core/journal.h"
+#include "core/writers.h"
 
 #include <array>
 #include <memory>
@@ -48,6 +49,7 @@ class Memory {
     Memory(const Image &image, Report &report);
 
     Journal journal;
+    Writers writers;
     bool has_collected_regions = false;
     Echo table_tag = 0; /* for the cells of the image that may hold a size: see scout.h */
 
@@ -132,6 +134,7 @@ class Memory {
         return found != nullptr && (writing ? found->writable : found->readable);
     }
     bool pages_hold(u64 address, u64 size, bool writing);
+    Writer last_writer(const Content &cell, u64 part, Writer of_part);
 
     const Image &image_;
     Report &report_;

@@ -60,7 +60,9 @@ Word widened(const Word &old, const Word &grown) {
 
 Content widened(const Content &old, Content grown) {
     if (grown.base != ABSOLUTE) {
-        return to_content(widened(to_word(old), to_word(grown)));
+        Content pointer = to_content(widened(to_word(old), to_word(grown)));
+        pointer.writer = grown.writer;
+        return pointer;
     }
     grown.unknown |= nonzero_bytes(grown.unknown & ~old.unknown) * 0xFF;
     grown.bits &= ~grown.unknown;
@@ -69,8 +71,17 @@ Content widened(const Content &old, Content grown) {
 
 } // namespace
 
-Path capture(Machine &machine, Position position, Journal::Mark epoch) {
+Path current_path(const Machine &machine, Position position) {
     Path path{position, {machine.registers.begin(), machine.registers.end()}, {}, {}};
+    if (machine.memory.writers.tracks_all) {
+        path.register_writers.assign(machine.register_writers.begin(),
+                                     machine.register_writers.end());
+    }
+    return path;
+}
+
+Path capture(Machine &machine, Position position, Journal::Mark epoch) {
+    Path path = current_path(machine, position);
     for (const Journal::Entry &entry : machine.memory.journal.writes_since(epoch)) {
         path.changes.push_back({entry.cell, entry.cell->content});
     }
@@ -86,6 +97,8 @@ Path capture(Machine &machine, Position position, Journal::Mark epoch) {
 
 void restore(Machine &machine, const Path &path) {
     std::copy(path.registers.begin(), path.registers.end(), machine.registers.begin());
+    std::copy(path.register_writers.begin(), path.register_writers.end(),
+              machine.register_writers.begin());
     for (const Change &change : path.changes) {
         machine.memory.journal.write(*change.cell, change.content);
     }
@@ -150,8 +163,29 @@ bool can_merge(Machine &machine, const Convention &convention, const Path &a, co
     return !layouts_differ && !pointers_differ && !(placements_differ && values_differ);
 }
 
-static bool cover_path(Machine &machine, Path &into, const Path &other, bool widen, bool are_arms) {
+/* Says whether `into` gained a writer. It must run before the registers' values are merged. */
+static bool cover_register_writers(Machine &machine, Path &into, const Path &other) {
+    if (into.register_writers.empty() || other.register_writers.empty()) {
+        return false;
+    }
+    auto telling_writer = [&](const Path &path, unsigned slot) {
+        Taint taint = remains_of(path.registers[slot], PUBLIC) | machine.report.branched;
+        return taint != PUBLIC ? path.register_writers[slot] : NO_ORIGIN;
+    };
     bool has_grown = false;
+    for (unsigned slot = 0; slot < SLOTS; slot++) {
+        Origin old = telling_writer(into, slot);
+        Origin both = machine.memory.writers.unite_for_register(old, telling_writer(other, slot));
+        if (both != old) {
+            into.register_writers[slot] = both;
+            has_grown = true;
+        }
+    }
+    return has_grown;
+}
+
+static bool cover_path(Machine &machine, Path &into, const Path &other, bool widen, bool are_arms) {
+    bool has_grown = cover_register_writers(machine, into, other);
     auto cover = [&](const auto &old, const auto &added, bool may_widen) {
         auto grown = merged(machine, old, added);
         if (machine.keeps_remains) {
@@ -169,7 +203,10 @@ static bool cover_path(Machine &machine, Path &into, const Path &other, bool wid
     std::vector<Change> changes;
     compare(machine.memory.journal, into, other,
             [&](Cell &cell, const Content &old, const Content &added) {
-                changes.push_back({&cell, cover(old, added, cell.role == Role::Data)});
+                Content grown = cover(old, added, cell.role == Role::Data);
+                has_grown |= (old.writer | DEAD) != (grown.writer | DEAD) &&
+                             must_name_writer(machine, grown);
+                changes.push_back({&cell, grown});
             });
     into.changes = std::move(changes);
     charge(machine.report, into);

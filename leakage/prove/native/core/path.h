@@ -26,8 +26,9 @@ struct Position {
 struct Path {
     Position position;
     std::vector<Word> registers;
-    std::vector<Change> changes;  /* one for each cell, in the order of their addresses */
-    std::shared_ptr<void> charge; /* against the budget of memory, until it is dropped */
+    std::vector<Change> changes;            /* one for each cell, in the order of their addresses */
+    std::shared_ptr<void> charge;           /* against the budget of memory, until it is dropped */
+    std::vector<Origin> register_writers{}; /* empty unless Writers::tracks_all is set */
 };
 
 using Paths = std::vector<Path>;
@@ -38,6 +39,9 @@ struct Ends {
     std::optional<Position> live;
     Paths paths;
 };
+
+/* Returns the machine's registers as a path that changes no memory. */
+Path current_path(const Machine &machine, Position position);
 
 Path capture(Machine &machine, Position position, Journal::Mark epoch);
 void restore(Machine &machine, const Path &path);

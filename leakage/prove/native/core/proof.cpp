@@ -29,7 +29,7 @@ Proof::Proof(const Image &image, const FrontEnd &front_end, const Request &reque
     machine_.report.budget = request.budget;
     machine_.is_loading = request.construct;
     machine_.keeps_remains = request.seek_residue;
-    machine_.notes_register_writers = request.note_register_writers;
+    machine_.memory.writers.tracks_all = request.track_all_writers;
     machine_.confines_loads = request.confine_loads;
 }
 

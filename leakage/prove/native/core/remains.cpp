@@ -23,7 +23,7 @@ Content dead_content(u64 taints, Writer writer) {
     return {0, ALL, taints | UNINITIALISED * EACH_BYTE, ABSOLUTE, 0, Writer(writer | DEAD)};
 }
 
-/* Of two contents that may each be in a cell, returns the one whose writer is to be named. */
+/* Returns whichever of two contents has the better claim to be counted as residue. */
 const Content &more_telling(const Content &a, const Content &b) {
     auto rank = [](const Content &content) {
         int of_remains = (content.writer & DISPLACED) != 0 ? 2 : 3;
@@ -31,6 +31,40 @@ const Content &more_telling(const Content &a, const Content &b) {
     };
     return rank(b) > rank(a) ? b : a;
 }
+
+/* Collects the contents that one cell may hold, to find their taints and their writers. */
+class Alternatives {
+  public:
+    Alternatives(Machine &machine, const Content &first) : machine_(machine), best_(first) {
+        add(first);
+    }
+
+    void add(const Content &content) {
+        taints_ |= content.taints;
+        best_ = more_telling(best_, content);
+        if (must_name_writer(machine_, content)) {
+            Writers &writers = machine_.memory.writers;
+            origin_ = writers.unite({origin_}, writers.part(content.writer));
+        }
+    }
+
+    Writer writer() const {
+        if (origin_ == NO_ORIGIN) {
+            return best_.writer & ~DEAD;
+        }
+        return machine_.memory.writers.number(origin_) | (best_.writer & DISPLACED);
+    }
+
+    Content remains() const {
+        return dead_content(taints_, writer());
+    }
+
+  private:
+    Machine &machine_;
+    Content best_;
+    u64 taints_ = 0;
+    Origin origin_ = NO_ORIGIN;
+};
 
 bool is_realigned(Memory &memory, Base stack) {
     return memory.region(stack).parent != ABSOLUTE;
@@ -49,13 +83,14 @@ Content buried(Machine &machine, const Cell &cell) {
 }
 
 /* Adds remains to a dead cell. Those that it had stay, except in the bytes of `replaced`. */
-void add_remains(Memory &memory, Cell &cell, const Content &added, u64 replaced) {
+void add_remains(Machine &machine, Cell &cell, const Content &added, u64 replaced) {
+    Memory &memory = machine.memory;
     Content old = replaced == EACH_BYTE ? Content{} : memory.journal.read(cell);
     old.taints =
         (remains_of(old, PUBLIC) | (old.taints & OVERWRITTEN * EACH_BYTE)) & ~(replaced * 0xFF);
     u64 taints = old.taints | remains_of(added, PUBLIC) |
                  (is_realigned(memory, cell.region) ? replaced * OVERWRITTEN : 0);
-    memory.journal.write(cell, dead_content(taints, more_telling(added, old).writer));
+    memory.journal.write(cell, dead_content(taints, writer_of_either(machine, added, old)));
 }
 
 Content displaced(Content content) {
@@ -63,15 +98,26 @@ Content displaced(Content content) {
     return content;
 }
 
-Content with_remains_of_both(const Content &a, const Content &b) {
-    return dead_content(a.taints | b.taints, more_telling(a, b).writer);
-}
-
 } // namespace
 
 u64 remains_of(const Content &content, Taint branched) {
     u64 varying = nonzero_bytes(content.unknown) & ~bytes_with(content.taints, UNINITIALISED);
     return (content.taints & MAY_BE_SECRET * EACH_BYTE) | varying * branched;
+}
+
+bool must_name_writer(const Machine &machine, const Content &content) {
+    return machine.memory.writers.tracks_all &&
+           (has_remains(content) ||
+            (machine.report.branched != PUBLIC && (content.writer & WRITER_NUMBER) != 0));
+}
+
+Writer writer_of_either(Machine &machine, const Content &a, const Content &b) {
+    if (a.writer == b.writer) {
+        return a.writer & ~DEAD;
+    }
+    Alternatives both(machine, a);
+    both.add(b);
+    return both.writer();
 }
 
 void bury(Machine &machine, Cell &cell) {
@@ -97,10 +143,8 @@ void bury_in_parent(Machine &machine, Base child, const std::vector<Cell *> &cel
     auto [bottom, top] = std::minmax_element(cells.begin(), cells.end(), by_offset);
     i64 first = (*bottom)->offset, last = (*top)->offset;
     std::vector<Content> frame((last - first) / 8 + 1);
-    Content anywhere;
     for (const Cell *cell : cells) {
-        const Content &content = frame[(cell->offset - first) / 8] = buried(machine, *cell);
-        anywhere = with_remains_of_both(anywhere, displaced(content));
+        frame[(cell->offset - first) / 8] = buried(machine, *cell);
     }
     auto in_frame = [&](i64 offset) {
         return first <= offset && offset <= last ? frame[(offset - first) / 8] : Content{};
@@ -117,19 +161,25 @@ void bury_in_parent(Machine &machine, Base child, const std::vector<Cell *> &cel
     i64 lowest = (anchor.first + step - 1) & -step, highest = (anchor.end - 1) & -step;
     i64 counted = std::max(lowest, std::min(highest, (extent.first - last - 8) & -step));
     bool is_traced = (highest - lowest) / step < MAX_TRACED_DISTANCES;
+    Alternatives whole_frame(machine, {});
+    for (std::size_t i = 0; !is_traced && i < frame.size(); i++) {
+        whole_frame.add(displaced(frame[i]));
+    }
+    const Content anywhere = whole_frame.remains();
     i64 end = std::min<i64>(highest + last + 8, extent.first);
     for (i64 offset = std::max<i64>(lowest + first, memory.region(parent).room.first); offset < end;
          offset += 8) {
-        Content landed = in_frame(offset - counted);
+        Alternatives landing(machine, in_frame(offset - counted));
         u64 replaced = is_traced ? EACH_BYTE : 0;
         for (i64 start = lowest; is_traced && start <= highest; start += step) {
             Content other = in_frame(offset - start);
             replaced &= bytes_with(other.taints, OVERWRITTEN);
-            landed = with_remains_of_both(landed, displaced(other));
+            landing.add(displaced(other));
         }
-        landed = is_traced ? landed : with_remains_of_both(landed, anywhere);
+        landing.add(anywhere);
+        Content landed = landing.remains();
         if (replaced != 0 || has_remains(landed) || machine.report.branched != PUBLIC) {
-            add_remains(memory, memory.cell(parent, offset), landed, replaced);
+            add_remains(machine, memory.cell(parent, offset), landed, replaced);
         }
     }
 }
@@ -154,7 +204,7 @@ void spill_below_stack(Machine &machine, const Convention &convention) {
         if (!machine.memory.holds(top.base, offset, 8, true)) {
             throw Stop{Cause::InvalidAccess};
         }
-        add_remains(machine.memory, machine.memory.cell(top.base, offset),
+        add_remains(machine, machine.memory.cell(top.base, offset),
                     depth <= bytes ? spilled : displaced(spilled), 0);
     }
 }
@@ -169,7 +219,7 @@ Word with_remains(const Machine &machine, Word merged, const Word &a, const Word
 }
 
 /* Dead cells have forgotten their values, so only zeros are known to be equal. */
-Content with_remains(const Machine &machine, Content merged, const Content &a, const Content &b,
+Content with_remains(Machine &machine, Content merged, const Content &a, const Content &b,
                      bool are_arms) {
     bool is_dead = ((a.writer | b.writer) & DEAD) != 0 && is_unused(a) && is_unused(b);
     bool had_value = is_dead && a.writer != DEAD;
@@ -180,7 +230,7 @@ Content with_remains(const Machine &machine, Content merged, const Content &a, c
         return bytes_with(content.taints, UNINITIALISED) & ~bytes_with(content.taints, OVERWRITTEN);
     };
     merged.taints &= ~((kept(a) | kept(b)) * OVERWRITTEN);
-    merged.writer = (more_telling(a, b).writer & ~DEAD) | (is_dead ? DEAD : 0);
+    merged.writer = writer_of_either(machine, a, b) | (is_dead ? DEAD : 0);
     return merged;
 }
 

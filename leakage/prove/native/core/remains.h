@@ -38,6 +38,13 @@ inline bool is_unused(const Content &content) {
            (content.writer == NO_WRITER && alike(content, NEVER_WRITTEN));
 }
 
+/* Says whether the writer of that content must not be lost: it may be secret, or tell which way a
+ * secret branch went. The answer is always no unless Writers::tracks_all is set. */
+bool must_name_writer(const Machine &machine, const Content &content);
+
+/* Returns the writer, without the flag DEAD, of a cell that may hold either content. */
+Writer writer_of_either(Machine &machine, const Content &a, const Content &b);
+
 /* Turns what a cell of a stack holds into its remains. */
 void bury(Machine &machine, Cell &cell);
 
@@ -54,7 +61,7 @@ void spill_below_stack(Machine &machine, const Convention &convention);
 /* Each completes `merged`, which is either of `a` and `b`. `are_arms` says that those come from two
  * sides of a branch, and not from two turns of a loop. */
 Word with_remains(const Machine &machine, Word merged, const Word &a, const Word &b, bool are_arms);
-Content with_remains(const Machine &machine, Content merged, const Content &a, const Content &b,
+Content with_remains(Machine &machine, Content merged, const Content &a, const Content &b,
                      bool are_arms);
 
 /* Sets Instruction::outputs by trying the instruction out, unless its rule throws. */

@@ -57,7 +57,7 @@ void take(Request &request, const std::string &key, const std::vector<u64> &numb
         request.construct = true;
     } else if (key == "seek-residue") {
         request.seek_residue = true;
-        request.note_register_writers = numbers.at(0) != 0;
+        request.track_all_writers = numbers.at(0) != 0;
     } else if (key == "confine-loads") {
         request.confine_loads = true;
     } else if (key.compare(0, model.size(), model) == 0) {

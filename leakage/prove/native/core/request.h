@@ -43,10 +43,10 @@ struct Request {
     std::multimap<std::string, u64> models; /* the addresses of the runtime's functions */
     std::optional<GoProgram> go;
     std::vector<u64> constructors;
-    bool construct = false;    /* says whether the image was taken before they ran */
-    bool seek_residue = false; /* see remains.h */
-    bool note_register_writers = false;
-    bool confine_loads = false; /* see Machine */
+    bool construct = false;         /* says whether the image was taken before they ran */
+    bool seek_residue = false;      /* see remains.h */
+    bool track_all_writers = false; /* see writers.h */
+    bool confine_loads = false;     /* see Machine */
 
     /* The lines that the core does not know, which are for the front end. */
     std::multimap<std::string, std::vector<u64>> settings;

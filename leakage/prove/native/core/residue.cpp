@@ -39,26 +39,33 @@ template <typename Counts> std::string json_counts(const Counts &counts) {
 } // namespace
 
 void Residue::count(Tally &tally, const Content &content, Taint possible) const {
-    if (u64 taints = remains_of(content, machine_.report.branched); taints != 0) {
-        Written &written = tally[machine_.writers.address(content.writer)];
-        count_bytes((content.writer & DISPLACED) != 0 ? written.displaced : written.bytes, taints,
-                    possible);
+    u64 taints = remains_of(content, machine_.report.branched);
+    if (taints == 0) {
+        return;
+    }
+    const Writers &writers = machine_.memory.writers;
+    Writers::Part part = writers.part(content.writer);
+    count_bytes(part.is_displaced ? tally.all.displaced : tally.all.bytes, taints, possible);
+    for (const auto &[address, share] : writers.shares(part)) {
+        count_bytes(tally.by_writer[address].bytes, taints & share.bytes, possible);
+        count_bytes(tally.by_writer[address].displaced, taints & share.displaced, possible);
     }
 }
 
-/* A byte that may lie in several cells is counted in one. If that one has been wiped and another
- * has not, one word stands for all that may be left. */
+/* Adds a tally to the greatest counts so far. A byte of a realigned frame may lie in several cells,
+ * and is counted in one. If that one has been wiped and another has not, its writer is charged one
+ * word. Bytes whose writer is not known are blamed on the function of the ABI. */
 void Residue::keep(const char *place, Base block, const Tally &tally) {
-    Bytes total{};
-    for (const auto &[address, written] : tally) {
+    Bytes charged{};
+    for (const auto &[address, written] : tally.by_writer) {
         Most &most = most_[{call.is_other_size, place, call.name, block}];
-        Written &kept = most.by_writer[address != 0 ? address : call.function];
+        Written &kept = most.by_writer[address > UNNUMBERED_ORIGIN ? address : call.function];
         kept.registers.insert(written.registers.begin(), written.registers.end());
-        for (unsigned i = 0; i < total.size(); i++) {
-            u64 bytes = written.bytes[i];
-            bytes = bytes != 0 ? bytes : std::min<u64>(written.displaced[i], 8);
-            kept.bytes[i] = std::max(kept.bytes[i], bytes);
-            most.total[i] = std::max(most.total[i], total[i] += bytes);
+        for (unsigned i = 0; i < charged.size(); i++) {
+            u64 word = written.bytes[i] != 0 ? 0 : std::min<u64>(written.displaced[i], 8);
+            kept.bytes[i] = std::max(kept.bytes[i], written.bytes[i] + word);
+            charged[i] = std::min(charged[i] + word, tally.all.displaced[i]);
+            most.total[i] = std::max(most.total[i], tally.all.bytes[i] + charged[i]);
         }
     }
 }
@@ -79,11 +86,17 @@ void Residue::after_call(const Path &end, const FrontEnd &front_end, const Word 
         const Word &value = end.registers[slot];
         Taint taint = alike(value, entry[slot]) ? PUBLIC : remains_of(value, branched);
         taint &= ~(entry[slot].taint & UNMODELLED);
-        Bytes bytes{};
-        count_bytes(bytes, nonzero_bytes(value.unknown) * taint, read | branched);
-        if (bytes != Bytes{}) {
-            Written &written = registers[machine_.register_writers[slot]];
-            count_bytes(written.bytes, nonzero_bytes(value.unknown) * taint, read | branched);
+        u64 taints = nonzero_bytes(value.unknown) * taint;
+        Bytes before = registers.all.bytes;
+        count_bytes(registers.all.bytes, taints, read | branched);
+        if (registers.all.bytes == before) {
+            continue;
+        }
+        Origin origin = end.register_writers.empty() ? NO_ORIGIN : end.register_writers[slot];
+        origin = origin != NO_ORIGIN ? origin : UNKNOWN_ORIGIN;
+        for (const auto &share : machine_.memory.writers.shares({origin})) {
+            Written &written = registers.by_writer[share.first];
+            count_bytes(written.bytes, taints, read | branched);
             written.registers.insert(front_end.name_of(slot));
         }
     }
@@ -133,12 +146,14 @@ void Residue::add_freed(Base block) {
         content.taints |= nonzero_bytes(content.bits) * machine_.report.branched;
         count(tally, content, SECRET);
     }
+    unwiped_blocks += !tally.by_writer.empty();
     keep("heap", block, tally);
 }
 
 void Residue::add_lost(const Cell &cell, const Content &content) {
     if (cell.role == Role::Data) {
         Content &kept = lost_.try_emplace(&cell, content).first->second;
+        kept.writer = writer_of_either(machine_, kept, content);
         kept.taints |= remains_of(content, machine_.report.branched);
     }
 }

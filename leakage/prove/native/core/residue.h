@@ -38,6 +38,8 @@ class Residue {
     /* A secret may have decided which of several states a call ended in, which no byte shows. */
     Taint undecided = PUBLIC;
 
+    u64 unwiped_blocks = 0; /* how often a block was freed with residue in it */
+
     /* The members of a JSON object. */
     std::string json_members() const;
 
@@ -48,10 +50,16 @@ class Residue {
         Bytes bytes{}, displaced{};
         std::set<std::string> registers;
     };
-    using Tally = std::map<u64, Written>; /* by the writer's address */
+    using ByWriter = std::map<u64, Written>; /* by the instruction's address */
+
+    /* A byte with several writers counts for each of them, but only once in `all`. */
+    struct Tally {
+        ByWriter by_writer;
+        Written all;
+    };
 
     struct Most {
-        Tally by_writer;
+        ByWriter by_writer;
         Bytes total{};
     };
 

@@ -44,6 +44,7 @@ struct Runtime::Model : Instruction {
 /* The real function may leave each register as it was, or with some of the data that it moved. */
 void Runtime::clobber_leaving_remains(Word &result) {
     Registers &registers = machine_.registers;
+    Writers &writers = machine_.memory.writers;
     if (clobbered_.empty()) {
         const Word untouched = anything(PUBLIC);
         const Registers before = registers;
@@ -62,9 +63,12 @@ void Runtime::clobber_leaving_remains(Word &result) {
             value.taint |= give_up(machine_, registers[slot]);
         }
         if (value.unknown != 0 && is_used_for_copying && used != PUBLIC) {
-            bool keeps_writer = handled_ == PUBLIC && (value.taint & MAY_BE_SECRET) != 0;
-            u64 &writer = machine_.register_writers[slot];
-            writer = keeps_writer ? writer : machine_.writer_address();
+            Origin &writer = machine_.register_writers[slot];
+            if ((value.taint & MAY_BE_SECRET) == 0) {
+                writer = machine_.writer_address();
+            } else if (handled_ != PUBLIC && writers.tracks_all) {
+                writer = writers.unite_for_register(writer, machine_.writer_address());
+            }
             value.taint |= used;
         }
         registers[slot] = value;

@@ -108,8 +108,12 @@ void perform(Summary &summary, Machine &machine, Reads reads) {
     }
     for (const Summary::Slot &output : summary.outputs) {
         machine.registers[output.slot] = output.value;
-        machine.register_writers[output.slot] = output.writer;
     }
+    for (auto [slot, origin] : summary.register_writers) {
+        Origin &writer = machine.register_writers[slot];
+        writer = machine.memory.writers.resolve(origin, writer);
+    }
+    machine.residue.unwiped_blocks += summary.frees_residue;
     Report &report = machine.report;
     report.steps_reused += summary.steps;
     report.work += (summary.reads.size() + summary.writes.size()) / CELLS_PER_STEP;
@@ -121,7 +125,9 @@ void perform(Summary &summary, Machine &machine, Reads reads) {
 u64 Summary::bytes() const {
     return (inputs.size() + outputs.size()) * sizeof(Slot) + moves.size() * sizeof(Move) +
            spills.size() * sizeof(Spill) + (reads.size() + writes.capacity()) * sizeof(Change) +
-           given_up.size() * sizeof(GivenUp) + visits.size() * BYTES_PER_VISIT;
+           given_up.size() * sizeof(GivenUp) + visits.size() * BYTES_PER_VISIT +
+           read_writers.size() * sizeof read_writers[0] +
+           register_writers.size() * sizeof register_writers[0];
 }
 
 bool Summary::fits_registers(const Machine &machine) const {
@@ -136,6 +142,11 @@ bool Summary::fits_registers(const Machine &machine) const {
            (!machine.keeps_remains ||
             (branched == machine.report.branched &&
              std::all_of(given_up.begin(), given_up.end(), leaves_the_same)));
+}
+
+bool Summary::fits_writers() const {
+    return std::all_of(read_writers.begin(), read_writers.end(),
+                       [](const auto &read) { return read.first->content.writer == read.second; });
 }
 
 bool Summary::fits_cell(const Change &read) const {
@@ -156,7 +167,7 @@ bool Routine::is_worth_trying() {
 
 std::optional<Position> Routine::replay(Machine &machine) {
     for (auto found = summaries.begin(); found != summaries.end(); ++found) {
-        if (!(*found)->fits_registers(machine)) {
+        if (!(*found)->fits_registers(machine) || !(*found)->fits_writers()) {
             continue;
         }
         if (Reads reads = compare_reads(**found, machine.memory.journal); reads != Reads::Differ) {
@@ -183,7 +194,12 @@ Recording::Recording(Machine &machine, unsigned level)
       entry_(std::make_unique<Registers>(machine.registers)),
       watch_(machine.memory.journal.begin_watch()),
       steps_(machine.report.steps + machine.report.steps_reused),
-      branched_(machine.report.branched), outer_visits_(std::exchange(machine.report.visits, {})) {
+      branched_(machine.report.branched), outer_visits_(std::exchange(machine.report.visits, {})),
+      unwiped_blocks_(machine.residue.unwiped_blocks) {
+    if (machine.memory.writers.tracks_all) {
+        entry_writers_.assign(machine.register_writers.begin(), machine.register_writers.end());
+        machine.register_writers.fill(FROM_ENTRY);
+    }
     for (unsigned slot = 0; slot < SLOTS; slot++) {
         Echo &echo = machine.registers[slot].echo;
         machine.tags[first_echo_ + slot] = machine.tags[echo];
@@ -232,7 +248,6 @@ Summary Recording::summarise(Journal::Mark epoch, Position exit) {
         if (!is_own(value.echo)) {
             Summary::Slot &output = summary.outputs.emplace_back();
             output.slot = slot;
-            output.writer = machine_.register_writers[slot];
             copy_without_echo(output.value, value);
         } else if (value.echo != first_echo_ + slot) {
             summary.moves.push_back({slot, value.echo - first_echo_});
@@ -245,10 +260,33 @@ Summary Recording::summarise(Journal::Mark epoch, Position exit) {
             summary.given_up.push_back({u16(slot), remains_of((*entry_)[slot], branched_)});
         }
     }
+    if (machine_.memory.writers.tracks_all) {
+        summarise_writers(summary);
+    }
     return summary;
 }
 
-void Recording::settle(Word *registers) {
+void Recording::summarise_writers(Summary &summary) {
+    Memory &memory = machine_.memory;
+    summary.frees_residue = machine_.residue.unwiped_blocks != unwiped_blocks_;
+    for (const auto &[cell, was] : summary.reads) {
+        if (memory.journal.is_written_in_epoch(*cell) && must_name_writer(machine_, was) &&
+            (summary.frees_residue ||
+             memory.writers.have_common_instruction(was.writer, cell->content.writer))) {
+            summary.read_writers.emplace_back(cell, was.writer);
+        }
+    }
+    for (unsigned slot = 0; slot < SLOTS; slot++) {
+        if (machine_.register_writers[slot] != FROM_ENTRY) {
+            summary.register_writers.emplace_back(slot, machine_.register_writers[slot]);
+        }
+    }
+}
+
+void Recording::settle(Word *registers, Origin *writers) {
+    for (std::size_t slot = 0; slot < entry_writers_.size(); slot++) {
+        writers[slot] = machine_.memory.writers.resolve(writers[slot], entry_writers_[slot]);
+    }
     for (Word *value = registers; value != registers + SLOTS; value++) {
         if (is_own(value->echo)) {
             value->echo = (*entry_)[value->echo - first_echo_].echo;
@@ -263,7 +301,7 @@ void Recording::settle(Content &content) {
 }
 
 void Recording::finish(Journal::Mark epoch) {
-    settle(machine_.registers.data());
+    settle(machine_.registers.data(), machine_.register_writers.data());
     for (const Journal::Entry &entry : machine_.memory.journal.writes_since(epoch)) {
         settle(entry.cell->content);
     }

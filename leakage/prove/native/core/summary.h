@@ -15,7 +15,6 @@ struct Summary {
     struct Slot {
         unsigned slot;
         Word value;
-        u64 writer = 0; /* of an output */
     };
     struct GivenUp { /* a register whose value was lost unused: see remains.h */
         u16 slot;
@@ -40,6 +39,13 @@ struct Summary {
     Position exit;
     u64 steps;
 
+    /* These are kept only if Writers::tracks_all is set. A cell's writer is part of the key if the
+     * routine passes it on: by writing only a part of the cell, or on only one path, or by freeing
+     * a block that holds residue. */
+    std::vector<std::pair<const Cell *, Writer>> read_writers;
+    std::vector<std::pair<unsigned, Origin>> register_writers; /* by slot, where it sets them */
+    bool frees_residue = false;
+
     /* Public bytes that it does not know, in the cells that it read, stand for any public bytes. */
     bool is_blurred = false;
     bool has_secret_results = false; /* is set only if it is blurred */
@@ -55,6 +61,7 @@ struct Summary {
 
     u64 bytes() const;
     bool fits_registers(const Machine &machine) const;
+    bool fits_writers() const;
     bool fits_cell(const Change &read) const;
 };
 
@@ -90,7 +97,7 @@ class Recording {
     Summary summarise(Journal::Mark epoch, Position exit);
 
     /* Removes this recording's echoes from the state at an exit. */
-    void settle(Word *registers);
+    void settle(Word *registers, Origin *writers);
     void settle(Content &content);
 
     /* Settles the machine's own state, and passes what the routine read to the recording around
@@ -98,6 +105,7 @@ class Recording {
     void finish(Journal::Mark epoch);
 
   private:
+    void summarise_writers(Summary &summary);
     bool is_own(Echo echo) const {
         return first_echo_ <= echo && echo < first_echo_ + SLOTS;
     }
@@ -109,4 +117,6 @@ class Recording {
     u64 steps_;
     Taint branched_;
     Report::Visits outer_visits_;
+    std::vector<Origin> entry_writers_; /* empty unless Writers::tracks_all is set */
+    u64 unwiped_blocks_;
 };
