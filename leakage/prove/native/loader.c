@@ -46,7 +46,7 @@ static int append_mapping(int file, const char *line) {
     uint64_t start = strtoull(line, &rest, 16);
     uint64_t end = strtoull(rest + 1, &rest, 16);
     const char *permissions = rest + 1;
-    /* Shared memory and the kernel's clock pages change by themselves, so no copy is true. */
+    /* Shared memory and the kernel's clock pages can change at any time, so they are left out. */
     if (permissions[0] != 'r' || permissions[3] != 'p' || strstr(line, "[vvar") != NULL ||
         strstr(line, "[vsyscall]") != NULL || end - start > MAX_MAPPING_BYTES) {
         return 1;
@@ -80,8 +80,8 @@ static void write_image(const char *path) {
     close(file);
 }
 
-/* The start-up code that compilers put into every shared object calls this hook for profilers
- * before anything else. */
+/* Takes the early image, and notes the order in which objects are initialised. The start-up code
+ * that compilers put into every shared object calls this profiler hook before anything else. */
 void __gmon_start__(void) {
     Dl_info unused;
     struct link_map *object = NULL;
@@ -145,13 +145,15 @@ static size_t count_tasks(void) {
     return count;
 }
 
-/* Go's runtime has threads of its own, so there it is the program's goroutines that count. */
+/* Counts the process's threads. Go's runtime has threads of its own, so for Go it counts the
+ * program's goroutines. */
 static size_t count_threads(const char *library) {
     size_t (*count_goroutines)(void) = dlsym(dlopen(library, RTLD_NOW), "ctexp_go_goroutines");
     return count_goroutines != NULL ? count_goroutines() : count_tasks() - emulator_tasks;
 }
 
-/* Since glibc 2.35, the kernel writes into each thread's `struct rseq` where that thread runs. */
+/* Prints the addresses of the fields in `struct rseq` that say which core a thread runs on. Since
+ * glibc 2.35, the kernel keeps them up to date for each thread. */
 static void print_core_numbers(FILE *facts) {
     const size_t fields[] = {0, 4, 20, 24}; /* cpu_id_start, cpu_id, node_id and mm_cid */
     const ptrdiff_t *offset = dlsym(RTLD_DEFAULT, "__rseq_offset");
@@ -165,6 +167,7 @@ static void print_core_numbers(FILE *facts) {
     }
 }
 
+/* Prints where each modelled function is, and an address in the C library and one in the loader. */
 static void print_models(FILE *facts) {
     for (const char *name = strtok(modelled, " "); name != NULL; name = strtok(NULL, " ")) {
         uintptr_t address = (uintptr_t)dlsym(RTLD_DEFAULT, name);

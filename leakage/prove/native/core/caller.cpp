@@ -7,7 +7,7 @@
 
 namespace {
 
-/* The fields of ctexp_impl. */
+/* The offsets of the fields of ctexp_impl. */
 constexpr unsigned CONTEXT_SIZE = 8, PREPARE = 16, MODEXP = 24, RELEASE = 32;
 
 constexpr u64 ARGUMENT_ALIGNMENT = 8, CONTEXT_ALIGNMENT = 64;
@@ -79,8 +79,9 @@ void Caller::note_result(const Buffer &result) {
     results.insert(json_array(known));
 }
 
-/* Drops all that ends with a call but the status. The next call has its own stack and buffers, so
- * a pointer that was kept to these is just some number. */
+/* Returns the state between this call and the next. It drops the stack, the arguments and every
+ * register but the status. The next call has its own stack and arguments, so a pointer that was
+ * kept to these becomes an unknown number. */
 Path Caller::between_calls(const Path &returned, const Buffers &buffers, Trail origin) {
     Memory &memory = machine_.memory;
     Journal::Mark epoch = memory.journal.begin_epoch();
@@ -165,7 +166,7 @@ Paths Caller::call(const Path &from, u64 function, const std::vector<Word> &argu
         if (machine_.keeps_remains && !machine_.is_loading) {
             machine_.residue.after_call(path, front_end_, on_entry.data(), secrets_read);
         }
-        /* The next call starts from the default again. */
+        /* The next call is assumed to start in the default modes, so this one must restore them. */
         for (auto [slot, value] : default_modes) {
             if (!path.registers[slot].is(value)) {
                 machine_.report.add_stop(machine_.report.extend(OUTERMOST, function),
@@ -180,8 +181,9 @@ Paths Caller::call(const Path &from, u64 function, const std::vector<Word> &argu
     return paths;
 }
 
-/* A call that gives up early would be proved without having done its work. Of another size, only
- * what it leaves behind matters. */
+/* Ends the proof if a call surely returns an error, since a call that gives up early would be
+ * proved without having done its work. A call for another size may fail, as only what it leaves
+ * behind matters. */
 Paths Caller::successful(Paths paths, u64 function, u64 bits) {
     for (Path &path : paths) {
         Word status = std::exchange(path.registers[front_end_.convention().result], {});

@@ -1,4 +1,5 @@
-/* Calls the implementation's functions as ctexp.h says, each from a state to the states after it.
+/* Calls the implementation's functions as ctexp.h says. Each call takes a state, and returns the
+ * states in which it can end.
  *
  * All states are relative to the image, and hold nothing of a call's stack or arguments. */
 #pragma once
@@ -9,13 +10,14 @@
 #include <set>
 #include <unordered_set>
 
-/* An argument that lives for one call. Without limbs, it holds nothing of use. */
+/* An argument that lives for one call. If its input has no limbs, it starts uninitialised, as the
+ * result does. */
 struct Buffer {
     Base region;
     Input input;
 };
 
-/* What the calls on the contexts of one size are given. */
+/* The arguments for all calls on the contexts of one size. */
 struct Operands {
     Buffer modulus, base, result;
     std::vector<Buffer> exponents; /* the shortest first */
@@ -31,15 +33,16 @@ class Caller {
 
     /* The cells that some call on a context of the request's size read before it wrote them. */
     std::unordered_set<const Cell *> cells_read;
-    std::set<std::string> results; /* that modexp returned with all bits known, as JSON */
+    std::set<std::string> results; /* the results of modexp whose bits were all known, as JSON */
 
     Operands add_operands(const Input &modulus, const Input &base,
                           const std::vector<Input> &exponents);
 
-    /* Returns a zeroed one, which is in use in every state. */
+    /* Returns a pointer to a new, zeroed context, which is in use in every state. */
     Word add_context(u64 bytes);
 
-    /* For a function outside the ABI. Its result is in the paths' registers. */
+    /* Calls a function outside the ABI, such as a constructor. Its result is in the paths'
+     * registers. */
     Paths call(const Path &from, u64 function, const std::vector<Word> &arguments);
 
     struct Sized {

@@ -1,16 +1,18 @@
-/* Eight aligned bytes of memory. */
+/* Memory is made of cells. A cell is eight aligned bytes. */
 #pragma once
 
 #include "core/word.h"
 
-/* The instruction that stored a value other than zero (see writers.h), with two flags of remains.h.
- * It is no part of the value, so no comparison and no summary's key looks at it. */
+/* A Writer numbers the instructions that last stored something other than zero in a cell (see
+ * writers.h), and has two flags for remains.h. It is not part of the value, so `alike` ignores
+ * it. */
 using Writer = u16;
 constexpr Writer NO_WRITER = 0, WRITER_NUMBER = 0x3FFF;
-constexpr Writer DEAD = 0x8000;      /* the cell's frame has ended */
+constexpr Writer DEAD = 0x8000;      /* the cell's stack frame has ended */
 constexpr Writer DISPLACED = 0x4000; /* its remains may lie here, and are counted in another cell */
 
-/* A Word with a taint for each byte, so that a counter does not catch its neighbour's. */
+/* What a cell holds. It is like a Word but has a taint for each byte, so that a public counter
+ * stays public beside a secret. */
 struct Content {
     u64 bits = 0;
     u64 unknown = 0;
@@ -28,7 +30,7 @@ inline bool alike(const Content &a, const Content &b) {
     return (differences | (a.base ^ b.base)) == 0;
 }
 
-/* Has a 1 in each byte where `bits` is not zero. */
+/* Returns a number that has 1 in each byte where `bits` is not zero, and 0 in the others. */
 inline u64 nonzero_bytes(u64 bits) {
     constexpr u64 low_seven = 0x7F * EACH_BYTE;
     return (((bits & low_seven) + low_seven) | bits) >> 7 & EACH_BYTE;
@@ -39,7 +41,7 @@ inline u64 hidden_bytes(const Content &content) {
     return nonzero_bytes(content.taints & (SECRET | DOUBTFUL) * EACH_BYTE) * 0xFF;
 }
 
-/* Says whether it has uninitialised bytes beside unknown bytes that were written. */
+/* Says whether a cell has both uninitialised bytes and other unknown bytes. */
 inline bool is_partly_uninitialised(const Content &content) {
     u64 uninitialised = nonzero_bytes(content.taints & UNINITIALISED * EACH_BYTE);
     return uninitialised != 0 && uninitialised != nonzero_bytes(content.unknown);
@@ -64,7 +66,8 @@ inline Content unlabelled(const Content &content) {
     return has_label(content) ? to_content(unlabelled(to_word(content))) : content;
 }
 
-/* Forgets which object it points to, so that its bytes can be taken apart. */
+/* Returns the content in a form whose bytes can be taken apart. A pointer becomes an unknown
+ * number. */
 inline Content as_bytes(const Content &content) {
     if (content.base != ABSOLUTE) {
         return to_content(anything(any_taint(content.taints)));
@@ -72,7 +75,7 @@ inline Content as_bytes(const Content &content) {
     return {content.bits, content.unknown, content.taints, ABSOLUTE, 0, content.writer};
 }
 
-/* Either of the two, chosen by something public. */
+/* Returns a content that covers both, where something public decides between them. */
 inline Content either(const Content &a, const Content &b) {
     if (a.base != ABSOLUTE || b.base != ABSOLUTE) {
         return to_content(either(to_word(a), to_word(b)));
@@ -81,11 +84,11 @@ inline Content either(const Content &a, const Content &b) {
     return {a.bits & ~unknown, unknown, a.taints | b.taints, ABSOLUTE, 0};
 }
 
-/* What a cell is for. All but Data hold the state of a region, so that forks and summaries need no
- * code of their own for it. */
+/* What a cell is for. Cells other than Data hold the state of a region. Keeping that state in cells
+ * means that forks and summaries need no special code for it. */
 enum class Role : u8 {
     Data,
-    Layout,  /* paths that differ in it are never merged */
+    Layout,  /* a region's bounds; paths that differ here are never merged */
     Address, /* the known low bits of where a region lies */
 };
 

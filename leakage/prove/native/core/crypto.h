@@ -8,14 +8,14 @@
 
 namespace crypto {
 
-/* The product of two polynomials over GF(2). */
+/* Returns the product of two polynomials over GF(2). */
 u128 carryless_product(u64 a, u64 b);
 
 /* Feeds the low `width` bits of `data` to a CRC, lowest first, with no inversion at either end. */
 constexpr u32 CRC32_POLYNOMIAL = 0xEDB88320, CRC32C_POLYNOMIAL = 0x82F63B78;
 u32 crc32(u32 crc, u64 data, unsigned width, u32 polynomial);
 
-/* In the field of AES, where the inverse of zero is zero. */
+/* These two compute in the field of AES. The inverse of zero is zero. */
 u8 field_product(u8 a, u8 b);
 u8 field_inverse(u8 a);
 
@@ -45,7 +45,7 @@ template <typename Number> Number majority(Number x, Number y, Number z) {
     return (x & y) ^ (x & z) ^ (y & z);
 }
 
-/* Those of SHA-256 take 32 bits, and those of SHA-512 take 64. */
+/* The sigma functions of SHA-256 take 32 bits, and those of SHA-512 take 64. */
 u32 big_sigma0(u32 x);
 u32 big_sigma1(u32 x);
 u32 small_sigma0(u32 x);

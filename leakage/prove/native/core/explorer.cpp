@@ -12,7 +12,8 @@ namespace {
 /* Enough for a loop over the limbs of the largest modulus, such as one that trims a result. */
 constexpr unsigned MAX_UNROLLED_TURNS = 300;
 
-/* Merging two pointers loses both, so paths that differ in them stay apart while they are few. */
+/* Merging two different pointers loses both. So paths that differ in pointers stay apart, as long
+ * as there are few of them. */
 constexpr unsigned MAX_CAREFUL_PATHS = 4, MAX_CAREFUL_PARTINGS = 3;
 
 /* Calls and forks recurse. This keeps them within the stack that main.cpp provides. */
@@ -93,7 +94,8 @@ Ends Explorer::call(Instruction &entry, u64 return_address, Trail trail) {
         u64 work = machine_.report.work, steps = machine_.report.steps;
         Journal::Mark epoch = machine_.calls.back().epoch = journal.begin_epoch();
         std::optional<Recording> recording = is_tried ? start_recording() : std::nullopt;
-        machine_.get(convention_.stack_pointer); /* its value is in the Call */
+        /* The summary depends on it, through Call::entry_stack. */
+        machine_.get(convention_.stack_pointer);
         unsigned partings = std::exchange(partings_, 0);
         ends = run_to({&entry, false}, {});
         partings_ = partings;
@@ -126,7 +128,8 @@ Ends Explorer::call(Instruction &entry, u64 return_address, Trail trail) {
     return ends;
 }
 
-/* Runs the rest of a loop whose first turn is over. Wherever that run pauses, it is a routine. */
+/* Runs the rest of a loop whose first turn is over. The run is summarised like a function, up to
+ * the point where it leaves the loop or meets a goal. */
 Explorer::Pause Explorer::run_loop(Instruction &header, const Instruction &back_edge) {
     Routine &known = routine(header.as_loop);
     Journal &journal = machine_.memory.journal;
@@ -142,7 +145,8 @@ Explorer::Pause Explorer::run_loop(Instruction &header, const Instruction &back_
     known.cost = machine_.report.work - work;
     known.steps = machine_.report.steps - steps;
     if (recording) {
-        /* Changing a frame depends on what the function did before the loop, which no key holds. */
+        /* A loop that changed the frame gets no summary. That change depends on what the function
+         * did before the loop, which is not in the key. */
         if (pause.reason == Pause::Arrived &&
             machine_.calls.back().frame_changes == frame_changes) {
             known.remember(machine_, recording->summarise(epoch, pause.position));
@@ -153,7 +157,7 @@ Explorer::Pause Explorer::run_loop(Instruction &header, const Instruction &back_
     return pause;
 }
 
-/* A collection scans each cell written, so it waits for as many steps. */
+/* A collection scans every cell that the epoch wrote, so the next one waits for as many steps. */
 void Explorer::collect_now_and_then(u64 &collected_at) {
     Memory &memory = machine_.memory;
     u64 now = machine_.report.steps + machine_.report.steps_reused;
@@ -278,6 +282,7 @@ Ends Explorer::run_to(Position start, const Goals &goals) {
     return {start, {}};
 }
 
+/* Merges the path into one of `paths` if it can, and otherwise adds it. */
 void Explorer::gather(Paths &paths, Path path) {
     bool has_room = paths.size() < MAX_CAREFUL_PATHS && partings_ < MAX_CAREFUL_PARTINGS;
     for (Path &other : paths) {
@@ -308,8 +313,7 @@ Paths Explorer::follow(const Paths &starts, const Goals &goals) {
     return arrived;
 }
 
-/* Adds the ways on that a path has at a branch, and shows the observer what decides between them.
- */
+/* Adds to `arms` each way that a path can go at a branch, and shows the observer the condition. */
 void Explorer::add_arms(Paths &arms, Instruction &branch, const Path &path) {
     Journal::Mark epoch = machine_.memory.journal.begin_epoch();
     restore(machine_, path);
@@ -331,8 +335,9 @@ void Explorer::add_arms(Paths &arms, Instruction &branch, const Path &path) {
     }
 }
 
-/* Says whether a state that includes this one has already gone round the loop, in which case this
- * one can reach nothing new. Otherwise it takes that state's place, widened by it if asked. */
+/* Says whether a state that includes this path has already gone round the loop, so that the path
+ * can reach nothing new. If not, the path is added to `earlier`, or replaces a similar state there.
+ * With `widen`, it is first widened to cover that state. */
 bool Explorer::is_covered(Paths &earlier, Path &path, bool widen) {
     for (Path &before : earlier) {
         if (can_merge(machine_, convention_, before, path, Merge::Branches)) {
@@ -351,6 +356,8 @@ bool Explorer::is_covered(Paths &earlier, Path &path, bool widen) {
     return false;
 }
 
+/* Follows both arms of an undecided branch to the goals. Paths that come back to the branch go
+ * round again, until they are covered. */
 Paths Explorer::fork(Instruction &branch, Goals goals) {
     Doubt doubt(machine_);
     goals.push_back(&branch);
@@ -364,7 +371,7 @@ Paths Explorer::fork(Instruction &branch, Goals goals) {
             gather(is_back ? again : finished, std::move(path));
         }
         if (finished.empty() && again.size() == 1) {
-            return again; /* the loop's end does not hang on this branch */
+            return again; /* the loop's exit does not depend on this branch */
         }
         arms.clear();
         for (Path &path : again) {
@@ -376,6 +383,7 @@ Paths Explorer::fork(Instruction &branch, Goals goals) {
     return finished;
 }
 
+/* Runs an instruction again for each value of the unknown bits that it needs to know. */
 Paths Explorer::split(Instruction &at, const Split &split, Goals goals) {
     Paths cases;
     u64 value = 0;

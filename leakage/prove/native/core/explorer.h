@@ -1,8 +1,8 @@
 /* Follows every path through a function.
  *
  * At a branch that the known bits do not decide, each arm is followed to where the arms meet, and
- * their states are merged there. A loop that such branches keep open is unrolled for a while, and
- * then widened until it has no new state. */
+ * their states are merged there. A loop whose exit is such a branch is unrolled for a while. Then
+ * its state is widened (see path.h) until another turn leads to nothing new. */
 #pragma once
 
 #include "core/program.h"
@@ -20,15 +20,18 @@ class Explorer {
 
     Scout scout;
 
-    /* Runs a function whose call has been made. Paths that stop are in the report, not the Ends. */
+    /* Runs a function whose call instruction has been executed. Paths that had to be given up are
+     * noted in the report, and are not among the Ends. */
     Ends call(Instruction &entry, u64 return_address, Trail trail);
 
   private:
-    /* Where the paths of the current function wait for others: each undecided branch that is being
-     * followed, in case a loop leads back to it, and the place where its arms meet. */
+    /* The instructions at which paths of the current function wait for others. Each undecided
+     * branch that is being followed adds two: itself, in case a loop leads back to it, and the
+     * place where its arms meet. */
     using Goals = std::vector<const Instruction *>;
 
-    /* The instructions that a straight run may execute. */
+    /* Limits a straight run, which is one without forks. It pauses at a goal, or outside the
+     * addresses from `first` to `last`. */
     struct Bounds {
         const Goals &goals;
         u64 first, last;
@@ -63,5 +66,5 @@ class Explorer {
     const Convention &convention_;
     std::deque<Routine> routines_;
     unsigned recordings_ = 0, nesting_ = 0;
-    unsigned partings_ = 0; /* how often paths of this function have gone on unmerged */
+    unsigned partings_ = 0; /* how many nested forks of this function have left paths unmerged */
 };

@@ -10,10 +10,12 @@ namespace {
 constexpr std::size_t MAX_OUTPUTS = 32; /* more are written only by filling or copying an array */
 constexpr std::size_t MAX_CELLS_OF_A_LOAD = 32;
 
-/* Of the bits in which a limb's bytes differ from their neighbours. A random one has about 32. */
+/* A limb looks random if its bytes differ from their neighbours in at least this many bits. A truly
+ * random one has about 32. */
 constexpr int MIN_CHANGES_IN_NOISE = 18;
 
-/* Past this, what follows from a base is the arithmetic itself, and no test of its value. */
+/* A longer chain of steps from the base is the exponentiation itself, and not a test of the base's
+ * value. */
 constexpr unsigned MAX_DEPTH_FROM_BASE = 8;
 
 constexpr u64 WITHIN_BLOCK = 63; /* the bits in which the numbers of a block differ */
@@ -29,7 +31,8 @@ bool has_cell(const std::vector<Step::Value> &values, const Cell *cell) {
                        [&](const Step::Value &value) { return value.cell == cell; });
 }
 
-/* A cell may hold two 32-bit numbers, of which one has changed since its step. */
+/* Returns a step's input when the value that it came from changes from `was` to `is`. A cell may
+ * hold two 32-bit numbers, of which one was overwritten since, so each half is also tried alone. */
 HOT Content substituted(Content input, const Content &was, const Content &is) {
     if (alike(input, was)) {
         return is;
@@ -72,7 +75,8 @@ unsigned Formulas::add_number(Axis axis, u64 number) {
     return keep(std::move(step), mix(axis, number));
 }
 
-/* A step's outputs share its tag. One that has been moved is told by its value. */
+/* Finds the step and the output that an input came from. A step's outputs share one tag, so one
+ * that has been moved is recognised by its value. */
 void Formulas::link(Step::Value &input) {
     Echo tag = machine_.tags[std::exchange(input.content.echo, 0)];
     if (tag <= FIRST_TAG) {
@@ -131,8 +135,8 @@ bool Formulas::may_look_up(const Step &step) const {
     return reads_memory && reads_traced_register;
 }
 
-/* Says whether it reads a number that a fixed operand has filled with random bits, or the limb
- * above such a number. That is no table: at another size, all of it would be different. */
+/* Says whether the step reads a limb that a fixed operand has filled with random bits, or the limb
+ * above such a number. That is not a table, since at another size all of it would be different. */
 bool Formulas::reads_limb(const Step &step) const {
     auto is_noise = [&](const Cell &cell) {
         Content held = history_.at(step.time, cell);
@@ -149,7 +153,8 @@ bool Formulas::reads_limb(const Step &step) const {
     return has_fixed_operand_ && std::any_of(step.inputs.begin(), step.inputs.end(), is_limb);
 }
 
-/* Two callers may have different tables at one address, which agree in the entry that was read. */
+/* A lookup is a separate step for each chain of callers, since two callers may have different
+ * tables at one address that agree in the entry which was read. */
 unsigned Formulas::add(Step step) {
     bool is_lookup = may_look_up(step);
     u64 identity = mix(step.formula, is_lookup ? machine_.trail() : 0);
@@ -164,7 +169,8 @@ unsigned Formulas::add(Step step) {
     return keep(std::move(step), identity);
 }
 
-/* Returns HIDES_SECRET for any that reads a secret and has no other arm, whatever it writes. */
+/* Runs the instruction and returns its arm. If it reads a secret and has no other arm, this returns
+ * HIDES_SECRET, which the caller changes to PASSES_SECRET if an output is secret. */
 Arm Formulas::run(const Instruction &instruction) {
     machine_.touched = PUBLIC;
     machine_.outcome = constant(NO_ARM);
@@ -216,10 +222,10 @@ std::optional<Step> Formulas::try_out(const Instruction &instruction) {
     return step && step->outputs.size() <= MAX_OUTPUTS ? std::move(step) : std::nullopt;
 }
 
-/* Follows some steps along an axis. From one number to the next, it runs only those whose inputs
- * change.
+/* Works out some steps for each number of an axis. From one number to the next, it runs only the
+ * steps whose inputs change.
  *
- * It first runs them on a whole block of numbers, as one value with unknown low bits. Most steps
+ * It first runs them on a whole block of 64 numbers, as one value with unknown low bits. Most steps
  * have the same arm throughout, and only the others are run for each number of the block. */
 class Formulas::Walk {
   public:
@@ -264,7 +270,8 @@ class Formulas::Walk {
     std::map<unsigned, Arms> arms;
 
   private:
-    /* What a load that it follows from has gone on to, for some number. */
+    /* What the loads that a step depends on have reached for other numbers: nothing new, memory
+     * that is not known, or a writable table. */
     enum class Reach { Nothing, Unknown, Table };
 
     struct Output {
@@ -275,15 +282,16 @@ class Formulas::Walk {
         std::vector<Output> outputs;
         Arm arm = NO_ARM;       /* in its last run */
         bool is_stale = false;  /* an input has changed since then */
-        bool is_active = false; /* if so, it is due whenever it is stale */
+        bool is_active = false; /* it is run again whenever it is stale */
 
         Reach reach = Reach::Nothing;
         bool reads_limb = false;
         std::vector<unsigned> sources; /* of its inputs, and of the entries that it has loaded */
     };
 
-    /* An unknown mask may pass a secret that some number hides, and an unknown condition is no arm.
-     */
+    /* Says whether the arm found for a whole block holds for each of its numbers. It does not if
+     * the condition was unknown, or if an unknown mask passed a secret that some number may
+     * hide. */
     static bool holds_for_block(const Step &step, Arm arm) {
         return step.arm == HIDES_SECRET ? arm == HIDES_SECRET : arm < FINDS_UNKNOWN;
     }
@@ -308,7 +316,7 @@ class Formulas::Walk {
         }
     }
 
-    /* Has it run when its inputs change, as well as the steps that it follows from. */
+    /* Makes a step, and the steps that it depends on, run again whenever their inputs change. */
     void activate(unsigned index) {
         Node &node = *nodes_[index];
         if (std::exchange(node.is_active, true)) {
@@ -349,7 +357,7 @@ class Formulas::Walk {
         }
     }
 
-    /* Returns false if it did so already. */
+    /* Makes a step depend on the source of that input. Returns false if it did already. */
     bool depend(unsigned index, const Step::Value &input) {
         need(input.source);
         std::vector<unsigned> &users = nodes_[input.source]->outputs[input.output].users;
@@ -392,7 +400,8 @@ class Formulas::Walk {
         return input.source != NO_STEP && formulas_[input.source].at[axis_] != 0;
     }
 
-    /* Returns false if a step before it has given up. */
+    /* Puts the inputs into the machine. Returns false if a step that makes one of them has
+     * failed. */
     bool set_inputs(const std::vector<Step::Value> &inputs) {
         for (const Step::Value &input : inputs) {
             Content value = input.content;
@@ -418,7 +427,8 @@ class Formulas::Walk {
                                       : to_content(machine_.registers[output.slot]);
     }
 
-    /* `entries` are the cells to restore beside its inputs. */
+    /* Runs a step again, and returns its arm or nothing if it fails. `entries` are further cells to
+     * restore, beside its inputs. */
     std::optional<Arm> attempt(const Step &step, const std::vector<Step::Value> &entries) {
         try {
             if (set_inputs(entries) && set_inputs(step.inputs)) {
@@ -429,8 +439,8 @@ class Formulas::Walk {
         return {};
     }
 
-    /* Adds a cell that the step has read for this number, but not in the proof. If a step made its
-     * value, the load follows from that one too, and must wait for it. */
+    /* Adds a cell that the load reads for this number, but did not read in the proof. If another
+     * step made the cell's value, the load depends on that step too, and must wait for it. */
     void add_entry(unsigned index, Cell &cell, std::vector<Step::Value> &entries) {
         Step::Value &entry = entries.emplace_back(
             Step::Value{&cell, 0, formulas_.history_.at(formulas_[index].time, cell)});
@@ -443,12 +453,13 @@ class Formulas::Walk {
         }
         if (varies(entry) && depend(index, entry)) {
             activate(entry.source);
-            schedule(entry.source); /* which has not kept an output without users up to date */
+            schedule(entry.source); /* an output without users was not kept up to date */
             schedule(index);
         }
     }
 
-    /* Only running a load shows which cells it reads, so it runs until all those are restored. */
+    /* Runs a load again. Only running it shows which cells it reads, so this repeats until all of
+     * those have their earlier contents. */
     std::optional<Arm> look_up(unsigned index) {
         const Step &step = formulas_[index];
         Journal &journal = machine_.memory.journal;

@@ -7,37 +7,39 @@
 enum class Flow : u8 {
     Next,
     Branch, /* to `target` if the outcome is 1 */
-    Jump,   /* to the outcome, as are the next two */
+    Jump,   /* to the address in the outcome, as for Call and Return */
     Call,
     Return,
-    Unwind, /* a jump, or else a return to itself, to be run again in the caller */
-    Halt,   /* its rule always throws */
+    /* Longjmp's model: it returns to itself in each caller, until it reaches the saved frame. */
+    Unwind,
+    Halt, /* its rule always throws */
 };
 
-/* What an instruction asks of whatever runs the program. An audit answers in place of the rule. */
+/* A service that an instruction requests from outside the program. An audit provides it, and does
+ * not run the rule. */
 enum class Service : u8 { None, SystemCall, ClientRequest, SetThreadPointer };
 
 struct Routine;
 
-/* A front end derives from it, and adds what its rules need. */
+/* A decoded instruction. A front end derives from this, and adds what its rules need. */
 struct Instruction {
     using Rule = void (*)(const Instruction &, Machine &);
 
     Rule rule = nullptr;
     Flow flow = Flow::Next;
     u64 address = 0, end = 0;
-    u64 target = 0;                 /* of a branch, or of a jump or call that names it; else 0 */
+    u64 target = 0; /* the target of a branch, or of a direct jump or call; else 0 */
     const char *mnemonic = nullptr; /* null if it is a model of a library function */
-    Order order = Order::Ignored;   /* the front end says whether a comparison's is wanted */
+    Order order = Order::Ignored;   /* the front end sets Wanted if a comparison's order matters */
     Service service = Service::None;
 
-    /* The slots that decide where it accesses memory. A count or a mask comes last. The front end
-     * puts a slot that is always zero in each place that it does not need. */
+    /* The slots that decide which memory the instruction accesses. A count or a mask comes last.
+     * The front end fills each place that it does not need with a slot that is always zero. */
     std::array<u16, 3> steering{};
 
-    /* What the core learns of it. */
+    /* The core fills in the remaining fields as it runs. */
     Taint touched = PUBLIC;
-    bool entered = false;    /* by a call, a jump or either arm of a branch */
+    bool entered = false;    /* it was reached by a call, a jump or either arm of a branch */
     bool is_met = false;     /* the scout has seen it run, if it is a branch */
     bool is_watched = false; /* the scout has seen a decision here */
     std::array<Trail, 2> taken_under{~Trail{0},
@@ -70,7 +72,7 @@ class FrontEnd {
 
     virtual const Convention &convention() const = 0;
 
-    /* Never fails: what it does not know becomes an instruction that halts. */
+    /* Decodes one instruction. It never fails: unknown bytes become an instruction that halts. */
     virtual std::unique_ptr<Instruction> decode(u64 address, const u8 *bytes, u64 size) const = 0;
 
     /* Sets all registers but the stack pointer to what a function may expect on entry. */
@@ -82,14 +84,15 @@ class FrontEnd {
     /* Says whether the C library's memcpy may move data through a slot that it clobbers. */
     virtual bool is_used_for_copying(unsigned slot) const = 0;
 
-    /* Of the register that has the slot. */
+    /* Returns the name of the register that the slot belongs to. */
     virtual std::string name_of(unsigned slot) const = 0;
 
-    /* What a call instruction does besides jumping, and a return instruction with its outcome. */
+    /* `enter` does what a call instruction does, apart from jumping. `leave` does what a return
+     * instruction does, and sets the outcome to the return address. */
     virtual void enter(Machine &machine, u64 return_address) const = 0;
     virtual void leave(Machine &machine) const = 0;
 
-    /* It holds for the instructions that are decoded from then on. */
+    /* Sets the thread pointer for the instructions that are decoded from now on. */
     virtual void set_thread_pointer(u64 address) = 0;
 };
 

@@ -7,7 +7,7 @@ namespace {
 
 constexpr std::size_t MAX_VERSIONS = 1 << 22;
 
-/* No more than fit in one of the journal's groups, so they lie in two at most. */
+/* A stretch is no larger than one of the journal's groups, so it overlaps at most two of them. */
 constexpr std::ptrdiff_t CELLS_IN_A_STRETCH = 64;
 
 } // namespace

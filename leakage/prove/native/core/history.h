@@ -1,4 +1,5 @@
-/* What all of memory held at earlier times, so that a load can be run again at another address. */
+/* Remembers what memory held at earlier times, so that a load can be run again at another
+ * address. */
 #pragma once
 
 #include "core/machine.h"
@@ -10,10 +11,11 @@ class History {
     /* Notes the cells that have changed since the last call, and returns a time above 0. */
     unsigned now();
 
-    /* Its echo is the tag of the step that made it, or 0. */
+    /* Returns what the cell held at that time. The echo is the tag of the step that made the value,
+     * or 0. */
     Content at(unsigned time, const Cell &cell) const;
 
-    /* Says whether a program can change it. */
+    /* Says whether the program can write to the cell. */
     bool is_writable_data(const Cell &cell) const;
 
     bool is_full() const;

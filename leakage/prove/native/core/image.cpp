@@ -3,6 +3,7 @@
 #include <cstring>
 #include <fcntl.h>
 #include <stdexcept>
+#include <string>
 #include <sys/mman.h>
 #include <unistd.h>
 
@@ -12,7 +13,8 @@ Image::Image(const char *path) {
     void *content = size <= 0 ? MAP_FAILED : mmap(nullptr, size, PROT_READ, MAP_PRIVATE, file, 0);
     close(file);
     if (content == MAP_FAILED) {
-        throw std::runtime_error("The image cannot be read.");
+        throw std::runtime_error(std::string("The prover cannot read the library's memory image ") +
+                                 path + ".");
     }
     const u8 *next = static_cast<const u8 *>(content);
     const u8 *end = next + size;
@@ -21,7 +23,8 @@ Image::Image(const char *path) {
         std::memcpy(header, next, sizeof header);
         next += sizeof header;
         if (header[1] - header[0] > u64(end - next)) {
-            throw std::runtime_error("The image is cut short.");
+            throw std::runtime_error(std::string("The library's memory image ") + path +
+                                     " is cut short. Check that the disk is not full.");
         }
         add({header[0], header[1], (header[2] & PROT_WRITE) != 0, (header[2] & PROT_EXEC) != 0,
              next});

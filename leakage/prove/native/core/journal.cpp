@@ -9,7 +9,8 @@ Tick Journal::tick() {
     return now_;
 }
 
-/* Restoring `seen` matters: a cell that only an undone path wrote is an input to the next. */
+/* `seen` must be restored too. If only an undone path wrote a cell, then the next path that reads
+ * it reads an input, which the watch must list. */
 void Journal::undo(const Entry &entry) {
     stamp(*entry.cell);
     entry.cell->content = entry.content;

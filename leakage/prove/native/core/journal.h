@@ -1,8 +1,9 @@
-/* Every read and write of a cell goes through here.
+/* Every read and write of a cell goes through the journal.
  *
- * There is one memory, changed in place. A path is explored inside an epoch, whose writes can be
- * listed and undone. A routine is summarised inside a watch, which lists the cells that it read
- * before writing them. Both nest. A cell's ticks say whether the innermost has listed it yet. */
+ * There is one memory, which is changed in place. A path is explored inside an epoch, whose writes
+ * can be listed and undone. A routine is summarised inside a watch, which lists the cells that it
+ * read before writing them. Both can be nested. Each starts at a new tick of a clock, so a cell's
+ * `written` and `seen` say whether the innermost epoch and watch have listed it yet. */
 #pragma once
 
 #include "core/cell.h"
@@ -24,7 +25,7 @@ class Journal {
     struct Mark {
         std::size_t position;
         Tick outer;
-        std::size_t outer_position = 0; /* of an epoch */
+        std::size_t outer_position = 0; /* used by epochs only */
     };
 
     struct Entries {
@@ -40,7 +41,7 @@ class Journal {
         }
     };
 
-    /* Says whether the innermost watch has seen it read or written. */
+    /* Says whether the innermost watch has seen the cell read or written. */
     bool has_listed(const Cell &cell) const {
         return cell.seen >= watch_;
     }
@@ -62,7 +63,8 @@ class Journal {
         put(cell, content);
     }
 
-    /* The same for a cell that is likely to hold that already, and then counts as unchanged. */
+    /* Writes a cell that is likely to hold that content already. If it does, the cell's group does
+     * not count as changed. */
     void rewrite(Cell &cell, const Content &content) {
         if (!alike(cell.content, content) || cell.content.echo != content.echo) {
             stamp(cell);
@@ -70,7 +72,8 @@ class Journal {
         put(cell, content);
     }
 
-    /* Cells that lie close together are in one group, and changes are noted by the group. */
+    /* Returns the cell's group. Cells that lie close together share one, and the journal notes when
+     * each group last changed. */
     static std::size_t group_of(const Cell &cell) {
         return reinterpret_cast<std::uintptr_t>(&cell) / GROUP_BYTES % GROUPS;
     }
@@ -83,7 +86,8 @@ class Journal {
         return {stamp_++, watch_};
     }
 
-    /* If so, the group's cells hold what they held then, and those listed then are still. */
+    /* Says whether the group's cells are unchanged since that moment, and the watch is the same.
+     * Cells that were listed then are in that case still listed. */
     bool is_as_at(Moment then, std::size_t group) const {
         return stamps_[group] <= then.stamp && then.watch == watch_;
     }
@@ -91,7 +95,7 @@ class Journal {
     Mark begin_epoch();
     void undo_epoch(Mark mark);
 
-    /* Hands the epoch's writes to the one around it, but undoes those that are `irrelevant`. */
+    /* Ends an epoch and hands its writes to the enclosing one, but undoes the `irrelevant` ones. */
     template <typename Predicate> void keep_epoch(Mark mark, Predicate irrelevant) {
         std::size_t kept = mark.position;
         for (std::size_t i = mark.position; i < writes_.size(); i++) {
@@ -109,7 +113,7 @@ class Journal {
     Mark begin_watch();
     void end_watch(Mark mark);
 
-    /* Valid until the next access to a cell that is not among them. */
+    /* These three return views, which become invalid when the journal lists another cell. */
     Entries writes_since(Mark mark) const {
         return {writes_.data() + mark.position, writes_.data() + writes_.size()};
     }

@@ -3,8 +3,8 @@
 
 #include "core/machine.h"
 
-/* Returns what Linux does for `futex`. With one thread, a request to wake the process's own
- * waiters finds none. pthread_once always makes that request. */
+/* Returns what Linux returns for `futex`. It supports only the request to wake the process's own
+ * waiters, which pthread_once always makes. With one thread there are none. */
 inline Word call_futex(Machine &machine, const Word &address, const Word &operation,
                        const Word &count) {
     constexpr u64 WAKE_PRIVATE = 129;

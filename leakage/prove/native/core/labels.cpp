@@ -4,10 +4,11 @@ namespace {
 
 constexpr u64 CELLS_SEARCHED_PER_STEP = 16;
 
-/* Most code never compares its secret pointers, and a label keeps a loop from being summarised. */
+/* An instruction stops giving labels after this many, unless a label has been of use. Most code
+ * never compares its secret pointers, and a label keeps a loop from being summarised. */
 constexpr u64 MAX_FRUITLESS_LABELS = 16;
 
-/* A wrong answer costs time or precision, never soundness. */
+/* Guesses whether a value is a pointer. A wrong guess costs time or precision, never soundness. */
 bool looks_like_pointer(Machine &machine, const Word &value) {
     if (value.base != ABSOLUTE) {
         return machine.memory.is_region(value.base);
@@ -18,7 +19,8 @@ bool looks_like_pointer(Machine &machine, const Word &value) {
     return value.unknown >> (machine.placement.address_width - 1) == 1 && (value.most() & 7) == 0;
 }
 
-/* Only registers, and cells that the current function has written, can hold its labels. */
+/* Removes the labels for which `is_stale` holds. They belong to the current function, so they can
+ * be only in registers and in the cells that it has written. */
 template <typename Predicate> void drop(Machine &machine, Predicate is_stale) {
     for (Word &value : machine.registers) {
         if (has_label(value) && is_stale(value.base)) {

@@ -17,8 +17,8 @@ Lives::Lives(Machine &machine, const Convention &convention, Caller &caller, con
     : machine_(machine), caller_(caller), request_(request), sharing_(machine.memory),
       states_(machine, convention, sharing_) {}
 
-/* An operand for another size, which is secret if the request's is, and otherwise has one value.
- * A base without the top bit is below every modulus. */
+/* Returns an operand for another size. It is secret if the request's operand is, and otherwise has
+ * one random value. A fixed base has its top bit clear, so it is below every modulus. */
 Input Lives::operand(Taint kind, u64 bits) const {
     std::mt19937_64 random(bits << 8 | kind);
     u64 lanes = request_.modulus.limbs.size() / limbs_in(request_.bits);
@@ -45,7 +45,7 @@ void Lives::add_size(Operands operands, u64 context_bytes) {
                    Size{std::move(operands), context_bytes, caller_.add_context(context_bytes)});
 }
 
-/* Says whether the implementation supports it. */
+/* Adds a size, and says whether the implementation supports it. */
 bool Lives::add_other_size(u64 bits, const std::vector<Input> &exponents) {
     u64 bytes = caller_.context_size(states_.worlds.front().path, bits).bytes;
     if (bytes != 0 && sizes_.count(bits) == 0) {
@@ -58,7 +58,8 @@ bool Lives::add_other_size(u64 bits, const std::vector<Input> &exponents) {
     return bytes != 0;
 }
 
-/* Adds the first supported size of whole limbs from there on, and says whether there is one. */
+/* Adds the first supported size in limbs, counting from `limbs` by `step`. Says whether there is
+ * one. */
 bool Lives::add_nearest_size(i64 limbs, i64 step) {
     for (; 0 < limbs && limbs <= MAX_LIMBS; limbs += step) {
         if (add_other_size(limbs * LIMB_BITS, {request_.exponents.front()})) {
@@ -85,7 +86,7 @@ void Lives::follow_other_sizes() {
     }
 }
 
-/* Files the state that a call left, and returns its world. */
+/* Adds the state that a call left to the known states, and returns its world. */
 World &Lives::arrive(World &from, const Path &whole, u64 bits, Life life) {
     Sharing::Parts parts = sharing_.divide(whole, from.path);
     for (const Change &change : machine_.keeps_remains ? parts.lost : std::vector<Change>{}) {
@@ -104,7 +105,8 @@ void Lives::prepare(World &world, const Size &size) {
     }
 }
 
-/* No context is prepared before context_size has been called, so none is in the first world. */
+/* Follows context_size and prepare for each size from this world. The first world gets no prepare,
+ * since context_size is always called before it. */
 void Lives::settle(World &world) {
     world.is_settled = true;
     for (const auto &[bits, size] : sizes_) {
@@ -121,7 +123,8 @@ void Lives::settle(World &world) {
     }
 }
 
-/* Gives up as soon as the state has grown, so that it grows on the cheap, short exponents. */
+/* Follows modexp and release from a context's state. It returns as soon as that state has grown, so
+ * that most of the growing happens on the short exponents, which are cheap. */
 void Lives::settle(World &world, ContextState &context) {
     const Size &size = sizes_.at(context.bits);
     Path whole = Sharing::join(world.path, context.path);
@@ -146,7 +149,7 @@ void Lives::settle(World &world, ContextState &context) {
     }
 }
 
-/* This and the next say whether there was one to settle. */
+/* Settles one context, and says whether any needed it. The next function does so for a world. */
 bool Lives::settle_a_context() {
     for (World &world : states_.worlds) {
         for (ContextState &context : world.contexts) {

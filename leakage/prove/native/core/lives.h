@@ -1,9 +1,9 @@
-/* The lives of contexts as ctexp.h allows them: context_size, prepare, any number of calls of
- * modexp, and release, for any number of contexts with their calls interleaved.
+/* Follows the lives of contexts as ctexp.h allows them: context_size, prepare, any number of calls
+ * of modexp, and release, for any number of contexts with their calls interleaved.
  *
- * One life comes first. If none of its calls reads shared memory that one of them changes, contexts
- * cannot notice each other, and that is the whole proof. Otherwise the states are collected until
- * no call leads to a new one, first among contexts of this size and then among other sizes too. */
+ * It follows one context first. If no call reads shared memory that a call changes, contexts cannot
+ * notice each other, and that is the whole proof. Otherwise it collects states until no call leads
+ * to a new one, first with contexts of this size and then with other sizes too. */
 #pragma once
 
 #include "core/caller.h"
@@ -15,18 +15,18 @@ class Lives {
 
     void follow(const Path &loaded);
 
-    /* The members of a JSON object: what calls read of the shared memory, and leave in it. */
+    /* Returns the members of a JSON object: what calls read from shared memory, and leave in it. */
     std::string json_members();
 
   private:
-    /* One region stands for each context of a size in turn. */
+    /* One region, `context`, stands for each context of that size in turn. */
     struct Size {
         Operands operands;
         u64 context_bytes;
         Word context;
     };
 
-    /* What a call leaves of its context. */
+    /* The state of a context after a call: absent, just prepared, or used by modexp. */
     enum class Life { None, Fresh, Used };
 
     Input operand(Taint kind, u64 bits) const;

@@ -1,6 +1,7 @@
-/* setjmp and longjmp. The real ones scramble the pointers that they save, which loses them.
+/* Models of setjmp and longjmp. The real ones scramble the pointers that they save, and the prover
+ * would lose track of those.
  *
- * A buffer holds the return address, the stack pointer and the preserved registers. */
+ * A model's buffer holds the return address, the stack pointer and the preserved registers. */
 #include "core/runtime.h"
 #include "core/stack.h"
 
@@ -25,7 +26,7 @@ Word Runtime::set_jump() {
     return constant(0);
 }
 
-/* It takes a system call to save the mask of signals. */
+/* Saving the signal mask takes a system call, which ends the proof. */
 Word Runtime::set_jump_with_mask() {
     if (!truncate(machine_.placement.number(argument(1)), 32).is(0)) {
         throw Stop{Cause::SystemCall};

@@ -9,7 +9,7 @@
 
 namespace {
 
-/* A load that may come from more bytes than this is not worth tracing to them. */
+/* If a load can reach more bytes than this, they are not searched for its possible values. */
 constexpr u64 MAX_SCANNED_BYTES = 1 << 16;
 constexpr u64 SCANNED_BYTES_PER_STEP = 128;
 
@@ -109,7 +109,7 @@ bool Machine::holds_all(const Word &at, u64 size, bool writing) {
            memory.holds(at.base, i64(at.bits), at.unknown + size, writing);
 }
 
-/* Says whether a load from a heap block or an argument can find secrets and no public data. */
+/* Says whether a heap block or an argument holds a secret, and no public data other than zeros. */
 bool Machine::is_secret_array(Base base) {
     Span extent = memory.is_region(base) ? memory.span(memory.region(base).extent) : Span{};
     if (extent.first != 0 || u64(extent.end) > MAX_SCANNED_BYTES) {
@@ -125,7 +125,8 @@ bool Machine::is_secret_array(Base base) {
     return has_secret && !has_public;
 }
 
-/* Returns those that an object holds, or all if it is unknown or too large to search. */
+/* Returns the secrets that an object holds, or all secrets if it is unknown or too large to
+ * search. */
 Taint Machine::secrets_in(Base base) {
     if (!memory.is_region(base)) {
         return SECRET;
@@ -147,7 +148,7 @@ Taint Machine::secrets_in(Base base) {
 
 /* Returns the taint of whatever a load at an unknown address may find. */
 Taint Machine::load_somewhere(const Word &at, u64 size) {
-    if (is_audit && (at.taint & SECRET) != 0) { /* It does not tell secrets apart. */
+    if (is_audit && (at.taint & SECRET) != 0) { /* an audit does not tell secrets apart */
         return at.taint;
     }
     if (at.unknown + size > MAX_SCANNED_BYTES || !holds_all(at, size, false)) {
@@ -166,13 +167,15 @@ Taint Machine::load_somewhere(const Word &at, u64 size) {
     });
     Taint found = any_taint(taints);
     if (at.taint != PUBLIC) {
-        /* Known bits take in more than the table, so doubts about its neighbours are dropped. */
+        /* The known bits of a secret index often reach beyond its table. So uninitialised or
+         * unmodelled bytes in that range count as secret, and do not end the proof. */
         return (found & DOUBTFUL) != 0 && !confines_loads ? SECRET : (found & ~DOUBTFUL) | at.taint;
     }
     return found;
 }
 
-/* Any of the bytes that it may reach may have changed. */
+/* Stores at an address with unknown bits. Each byte that the store can reach may afterwards hold
+ * its old value or the new one. */
 void Machine::store_somewhere(const Word &at, u64 size, Taint taint) {
     if (held_back) {
         *held_back = {true, Taint(held_back->stored | taint)};
@@ -197,7 +200,6 @@ void Machine::store_somewhere(const Word &at, u64 size, Taint taint) {
     });
 }
 
-/* On a path that may never run, it is no more than a reason to give up. */
 void Machine::fault(Kind kind) {
     if (!is_doubtful && !report.has_stopped()) {
         report.add_site(here(), kind, kind, PUBLIC);
@@ -213,10 +215,12 @@ void Machine::refuse_access(const Word &at) {
     throw Stop{Cause::InvalidAccess};
 }
 
-/* Three kinds of load may leave their region, and get no usable value there: probes of the stack,
- * aligned loads that start inside, which cannot reach another page, and those by which Go's runtime
- * compares short strings, having seen that they keep to one. The C library reads
- * beyond objects in more ways, so any other such load of its own is no fault of its caller's. */
+/* Loads bytes that are not all inside their region. Those outside get an unmodelled value.
+ *
+ * Three kinds of load may do this: a probe of the stack, an aligned load that is partly inside and
+ * so cannot reach another page, and a load by which Go's runtime compares short strings once it has
+ * checked that they stay in one page. Any other ends the path. It is a site too, unless the C
+ * library's own code made it, since that reads beyond objects in more ways. */
 void Machine::load_outside(const Word &at, u64 size, Word *words) {
     bool is_block = size <= 64 && (size & (size - 1)) == 0;
     bool is_aligned = is_block && (placement.number(at).most() & (size - 1)) == 0;
@@ -331,7 +335,7 @@ Taint Machine::copy(const Word &to, const Word &from, u64 size) {
         return taint;
     }
     u64 taints = 0;
-    std::vector<Content> bytes((size + 7) / 8); /* which keeps each byte's own taint */
+    std::vector<Content> bytes((size + 7) / 8); /* unlike Words, these keep a taint for each byte */
     for (u64 done = 0; done < size; done += 8) {
         bytes[done / 8] = read(from.base, i64(from.bits + done), piece(size, done));
     }

@@ -1,4 +1,4 @@
-/* The state that instructions act on, and the leakage model: what an observer sees of them. */
+/* The state that instructions act on, and the leakage model, which says what an observer sees. */
 #pragma once
 
 #include "core/placement.h"
@@ -12,7 +12,7 @@
 constexpr unsigned SLOTS = 291;
 using Registers = std::array<Word, SLOTS>;
 
-/* How deep routines are summarised inside one another. Each level has an echo for each slot. */
+/* How deeply recordings of summaries can be nested. Each level has an echo for each slot. */
 constexpr unsigned ECHO_LEVELS = 48;
 
 /* One more level is for trying out an instruction. The echoes after those are tags. */
@@ -22,7 +22,7 @@ class Listener {
   public:
     virtual ~Listener() = default;
 
-    /* The current instruction is about to compute with a tagged value. */
+    /* Is called just before the current instruction computes with a tagged value. */
     [[gnu::cold]] virtual void hear() = 0;
 };
 
@@ -41,12 +41,13 @@ class Machine {
         Trail trail;
         Journal::Mark epoch;
         Word entry_stack;
-        u64 frame_changes; /* to its stack or its labels, which depend on all that it has written */
+        /* Counts changes to its realigned stacks and labels: see Explorer::run_loop. */
+        u64 frame_changes;
         std::set<Base> labels{};
     };
     std::vector<Call> calls;
 
-    /* By what gives them: see labels.h. */
+    /* The labels, by the instruction that gives them and its `which`. See labels.h. */
     struct Label {
         Base number;
         u64 times_given = 0;
@@ -54,18 +55,18 @@ class Machine {
     std::map<std::pair<Trail, unsigned>, Label> labels;
 
     u64 address = 0;          /* of the current instruction */
-    Taint touched = PUBLIC;   /* by it */
-    Word outcome;             /* left by it: a jump's target, or a condition that it tested */
+    Taint touched = PUBLIC;   /* the taints of all that this instruction has read */
+    Word outcome;             /* this instruction's jump target, or the condition that it tested */
     bool is_loading = false;  /* constructors are running, and no secret exists yet */
     bool is_doubtful = false; /* see Doubt */
     std::array<bool, ECHOES> echo_used{};
-    std::array<Echo, ECHOES> tags{}; /* by echo: a tag itself, or the one that a register had */
+    std::array<Echo, ECHOES> tags{}; /* maps an echo to its value's tag, or to 0 */
     Listener *listener = nullptr;
 
-    /* If it is set, it hears of each write at a known address, before that is made. */
+    /* If set, this is called before each write at a known address. */
     std::function<void(u64 address, unsigned size)> on_store;
 
-    /* These are for the question of erasure: see remains.h. */
+    /* These are used only in a proof of erasure. See remains.h. */
     bool keeps_remains = false;
     std::array<bool, ECHOES> echo_given_up{};
     std::array<Origin, SLOTS> register_writers{}; /* only if Writers::tracks_all is set */
@@ -76,27 +77,31 @@ class Machine {
      */
     bool is_audit = false;
 
-    /* The audit's second machine has the real values. Its memory is this process's own. */
+    /* An audit has a second, concrete machine, which computes with the real values. Its memory is
+     * the auditor's own. */
     bool is_concrete = false;
 
-    /* While an audit has set it, a store to an unknown address is only noted there. */
+    /* While an audit has set `held_back`, a store to an unknown address is noted there and not
+     * made. */
     struct HeldBack {
         bool has_store = false;
         Taint stored = PUBLIC;
     };
     std::optional<HeldBack> held_back;
 
-    /* Takes a load at an address without narrow bounds to find a secret, and does not look. */
+    /* If set, a load whose address has no narrow bounds is assumed to find a secret, and memory is
+     * not searched. */
     bool skips_searches = false;
 
-    /* Takes a load at a secret index to find only what was written to its object. */
+    /* If set, a load at a secret index is assumed to find only what was written to its own
+     * object. */
     bool confines_loads = false;
 
-    /* The code of the C library, and the last function of it that was modelled instead. */
+    /* The mappings with the C library's code, and the address of the model that ran last. */
     std::set<const Image::Mapping *> library_code;
     u64 model_address = 0;
 
-    /* Returns the secrets that have decided a branch so far, if remains are kept. See remains.h. */
+    /* Returns the secrets that have decided a branch so far, or none unless remains are kept. */
     HOT Taint path_secrets() const {
         return keeps_remains ? report.branched : PUBLIC;
     }
@@ -107,12 +112,13 @@ class Machine {
         return value;
     }
 
-    /* Returns a value for computing with. Only plain moves may take one without this. */
+    /* Notes that the current instruction computes with a value, and returns it without its echo and
+     * label. Only a plain move may read a value without calling this. */
     HOT Word use(const Word &value) {
         return unlabelled(use_as_term(value));
     }
 
-    /* The same with its label, for Placement's sums, differences and comparisons. */
+    /* Does the same but keeps the label, for Placement's sums, differences and comparisons. */
     HOT Word use_as_term(const Word &value) {
         notice(value.echo);
         Taint taint = whole_taint(value.taint);
@@ -126,7 +132,8 @@ class Machine {
         return use(registers[slot]);
     }
 
-    /* Accesses of 1 to 8 bytes. `fetch` is the load of a plain move. */
+    /* These three access 1 to 8 bytes. `fetch` is the load for a plain move: it does not call
+     * `use`. */
     HOT Word fetch(const Word &at, unsigned size) {
         if (size == 8 && is_whole_cell(at, false)) {
             const Content &content = memory.journal.read(memory.cell(at.base, i64(at.bits)));
@@ -147,28 +154,32 @@ class Machine {
         }
     }
 
-    /* One access of any size, to or from as many words as it fills. */
+    /* These two make one access of any size, to or from as many words as it fills. */
     void load_words(const Word &at, u64 size, Word *words);
     void store_words(const Word &at, u64 size, const Word *words);
 
-    /* As memmove does. Returns the taints that outlive the copied bytes. */
+    /* Copies as memmove does. Returns the taints that the bytes would leave in registers on the
+     * way. */
     Taint copy(const Word &to, const Word &from, u64 size);
 
     /* Shows the observer an address without accessing it. */
     void observe_address(const Word &at, u64 size);
 
-    /* Shows the observer a value: a site if it is secret, and a Stop if that cannot be told. */
+    /* Shows the observer a value with that taint. A secret makes a site. If the model cannot tell
+     * whether the value is secret, this throws Stop. */
     void observe(Kind kind, Taint taint);
 
-    /* Observes a value that must be known for the path to go on. */
+    /* Observes a value that must be known for the path to go on, and returns it. Throws Stop with
+     * the cause `otherwise` if it is not known. */
     u64 require_constant(Kind kind, const Word &value, Cause otherwise);
 
-    /* Returns what the processor says of itself, where some bits differ between cores or models. */
+    /* Returns an answer of the CPU about itself, such as that of cpuid. The `varying` bits differ
+     * between cores or models, so they are unknown, or zero in an audit. */
     Word identity(u64 bits, u64 varying) const {
         return is_audit ? constant(bits & ~varying) : partly(bits, varying, PUBLIC);
     }
 
-    /* Ends the path, with a site if it is one that runs. */
+    /* Ends the path at an invalid access. That is also a site, unless the path may never run. */
     [[noreturn]] void fault(Kind kind);
 
     Trail trail() const {
@@ -178,7 +189,8 @@ class Machine {
         return address == 0 ? trail() : report.extend(trail(), address);
     }
 
-    /* The current instruction, or the call if that is a model. */
+    /* Returns the address to blame for a write: that of the current instruction, or that of the
+     * call if a model is running. */
     u64 writer_address() const {
         return address == model_address ? report.innermost(trail()) : address;
     }
@@ -187,6 +199,7 @@ class Machine {
     }
 
   private:
+    /* Returns the content with the current instruction as its writer. */
     HOT Content signed_here(Content content) {
         if (keeps_remains) {
             bool is_zero = (content.bits | content.unknown | content.base) == 0;
@@ -220,7 +233,7 @@ class Machine {
     [[noreturn]] void refuse_access(const Word &at);
 };
 
-/* While it lives, what the machine does may be something that no real run does. */
+/* While a Doubt exists, the machine may be following a path that no real run takes. */
 class Doubt {
   public:
     explicit Doubt(Machine &machine, bool applies = true)

@@ -58,13 +58,14 @@ void Memory::set_span(Cell &cell, Span span) {
 void Memory::open(Base base) {
     Region &opened = region(base);
     set_span(opened.extent, opened.room);
-    u64 unknown = (0 - opened.alignment) & ALL >> 1; /* with no known bit it would count as free */
+    /* The top bit stays known, or `is_open` would take the region for free. */
+    u64 unknown = (0 - opened.alignment) & ALL >> 1;
     journal.write(opened.address, to_content(partly(0, unknown, PUBLIC)));
 }
 
 void Memory::close(Base base) {
     Region &closed = region(base);
-    if (closed.use != Region::Use::Stack) { /* whose cells are forgotten as routines return */
+    if (closed.use != Region::Use::Stack) { /* a stack's cells are cleared as routines return */
         for (i64 offset = closed.room.first; offset < closed.room.end; offset += 8) {
             journal.write(cell(base, offset), NEVER_WRITTEN);
         }

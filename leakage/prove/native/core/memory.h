@@ -1,7 +1,8 @@
-/* Memory as separate regions, none of which has an address.
+/* Memory is a set of separate regions, whose addresses are not known.
  *
- * Region 0 is the loaded image, whose offsets are its real addresses. Every argument, heap block
- * and stack is a region of its own, and a pointer into it has the region's number as its base. */
+ * Every argument, heap block and stack is a region of its own, and a pointer into it has the
+ * region's number as its base. Region 0 is the exception. It is the loaded image, and its offsets
+ * are real addresses. */
 #pragma once
 
 #include "core/image.h"
@@ -25,7 +26,7 @@ struct Page {
     u64 address = 0; /* in the image */
 };
 
-/* Of a cell of the image. */
+/* Returns the page of a cell, which must belong to the image. */
 inline const Page &page_of(const Cell &cell) {
     return *reinterpret_cast<const Page *>(&cell - cell.offset / 8);
 }
@@ -34,13 +35,13 @@ struct Region {
     enum class Use { Argument, Context, Heap, Collected, Stack };
 
     Use use;
-    Span room;                                /* all that it can ever hold */
-    u64 alignment;                            /* that the ABI promises */
-    Base parent = ABSOLUTE, child = ABSOLUTE; /* of a stack: see stack.h */
+    Span room;                                /* the most that the region can ever hold */
+    u64 alignment;                            /* as the ABI promises it */
+    Base parent = ABSOLUTE, child = ABSOLUTE; /* for stacks: see stack.h */
 
     Cell extent;  /* the Span that may be accessed now, which is empty if it is not in use */
     Cell address; /* its address, of which some low bits are known */
-    Cell anchor;  /* of a realigned stack: the Span of its parent in which it starts */
+    Cell anchor;  /* for a realigned stack: the Span of its parent in which it starts */
     std::vector<std::unique_ptr<Page>> pages;
 };
 
@@ -53,7 +54,8 @@ class Memory {
     bool has_collected_regions = false;
     Echo table_tag = 0; /* for the cells of the image that may hold a size: see scout.h */
 
-    /* How the two regions lie that were compared last: see Placement::stand_in_apart. */
+    /* Says which of the two regions that were compared last lies lower, and whether they touch. See
+     * Placement::stand_in_apart. */
     Cell order;
 
     const Image &image() const {
@@ -84,7 +86,7 @@ class Memory {
     /* Puts a region to use, at any address that has its alignment. */
     void open(Base base);
 
-    /* Ends its use, and forgets what it held and where it was. */
+    /* Ends a region's use, and forgets what it held and where it was. */
     void close(Base base);
 
     bool is_open(Base base);
@@ -98,13 +100,13 @@ class Memory {
         return extent.first <= offset && offset <= extent.end && size <= u64(extent.end - offset);
     }
 
-    /* The functions below require `holds`. */
+    /* The functions below require that `holds` is true for the bytes. */
 
     Cell &cell(Base base, i64 offset) {
         return page(base, offset).cells[(offset & (PAGE_BYTES - 1)) / 8];
     }
 
-    /* Of 1 to 8 bytes that need not fill a cell, or lie in one. No echo is noticed or kept. */
+    /* These two access 1 to 8 bytes at any alignment. They neither note nor keep echoes. */
     Content read_bytes(Base base, i64 offset, unsigned size);
     void write_bytes(Base base, i64 offset, unsigned size, const Content &bytes);
 

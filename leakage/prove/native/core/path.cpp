@@ -40,7 +40,8 @@ template <typename Value> bool is_pointer(const Image &image, const Value &value
     return value.base != ABSOLUTE || (value.unknown == 0 && image.find(value.bits) != nullptr);
 }
 
-/* An echo survives only if both sides have it. Otherwise the result depends on both values. */
+/* Returns a value that covers both. An echo survives only if both have it. Otherwise both values
+ * count as used, since the result depends on them. */
 template <typename Value> Value merged(Machine &machine, const Value &a, const Value &b) {
     if (a.echo == b.echo && alike(a, b)) {
         return a;
@@ -148,8 +149,9 @@ bool can_merge(Machine &machine, const Convention &convention, const Path &a, co
         layouts_differ |= a.position.next != b.position.next ||
                           a.position.has_returned != b.position.has_returned ||
                           !alike(a.registers[top], b.registers[top]);
-        /* What was computed from a placement must stay with it, so only dead registers may differ
-         * between placements. Which are dead is known at a return. */
+        /* Paths with different placements can merge only if no value in use differs, since it may
+         * have been computed from the placement. Only at a return is it known which registers are
+         * in use. */
         values_differ |= !a.position.has_returned;
         values_differ |=
             are_known_and_differ(a.registers[convention.result], b.registers[convention.result]);

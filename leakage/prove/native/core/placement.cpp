@@ -7,15 +7,18 @@ namespace {
 constexpr Base FIRST_SUM = 1 << 16;
 constexpr std::size_t MAX_SUMS = 4096;
 
-/* The base count * QUOTIENT + region is the region's address shifted right by that count. */
+/* The base `count * QUOTIENT + region` stands for the region's address shifted right by that
+ * count. */
 constexpr Base QUOTIENT = FIRST_LABEL / 8;
 
-/* Code aligns to vectors and cache lines by its pointers' low bits. It uses higher ones only to
- * avoid cache conflicts, and for that it is enough to follow both arms of its branches. */
+/* Paths are split only on these bits of an address, by which code aligns to vectors and cache
+ * lines. It uses higher bits only to avoid cache conflicts, and for that it is enough to follow
+ * both arms of its branches. */
 constexpr u64 INSPECTED_BITS = 63;
 
-/* Objects lie between 2^32 and 2^48, so near one, any address there compares as the real one.
- * No small offset changes the top bit of this one. */
+/* Stands in for an object's address in comparisons. Objects lie between 2^32 and 2^48, and all
+ * addresses in that range compare alike with small numbers and with nearby pointers. No small
+ * offset changes the top bit of this one. */
 constexpr u64 STAND_IN_ADDRESS = u64{3} << 39;
 
 /* Memory::order holds the numbers of two regions, above these two bits. */
@@ -138,7 +141,8 @@ Word Placement::address_of(Base base) {
     return total;
 }
 
-/* Code that has realigned its stack measures how far it went, to touch each page on the way. */
+/* Returns the range of the distance between a realigned stack and its parent, if that is what the
+ * word is. Code measures that distance to touch each page on the way. */
 std::optional<Word> Placement::distance_between_stacks(const Word &difference) {
     if (!is_sum(difference.base) || !is_small(difference)) {
         return {};
@@ -207,7 +211,8 @@ Word Placement::bitwise(Bitwise operation, const Word &a, const Word &b) {
         bool takes_low_bits = operation == Bitwise::And && b.most() <= INSPECTED_BITS;
         return apply(operation, inspect(a, takes_low_bits ? b.most() : 0), b);
     }
-    /* The address is an aligned part, which stays, plus a residue that joins the offset. */
+    /* The address is an aligned part, which the operation leaves alone, plus known low bits, which
+     * are added to the offset for it. */
     pin_down(a.base, changed);
     if (changed >= known_alignment(a.base)) {
         return apply(operation, number(a), b);
@@ -282,7 +287,8 @@ bool Placement::stand_in_apart(Word &a, Word &b, Order order) {
         }
         return i64(total);
     };
-    /* These decide the flags. Each changes in one direction only as the gap grows. */
+    /* These four facts decide the flags. Each changes at most once as the gap grows, so it is
+     * enough to try the ends of the range. */
     auto signs = [&](bool first_is_lower, u64 gap) {
         i64 x = placed(a, first_is_lower, gap), y = placed(b, first_is_lower, gap);
         return std::tuple(x < 0, y < 0, x < y, y < x);
@@ -321,8 +327,9 @@ bool Placement::surely_differ(const Word &a, const Word &b) {
     return a.base != b.base && is_inside(a) && is_inside(b);
 }
 
-/* Two runs place a region alike and differ in the offset. If that difference reaches a bit of the
- * address that the placement leaves open, some placement carries it into the next page. */
+/* Compares two runs that place the region alike and differ in the offset. If that difference
+ * reaches a bit of the address that the alignment leaves open, then for some placement it carries
+ * into the next page. */
 Exposure Placement::exposure(const Word &address, u64 size) {
     if (address.base != ABSOLUTE && !memory_.is_region(address.base)) {
         return {Kind::Page, Kind::Page};

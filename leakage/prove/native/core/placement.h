@@ -10,15 +10,16 @@
 
 #include <map>
 
-/* Thrown by a rule, before it has changed anything, to be run again for each value of some bits. */
+/* A rule throws this, before it has changed anything, to be run again for each value of some
+ * unknown bits. */
 struct Split {
-    Cell *address; /* of a region, or Memory::order, or null if the bits are a register's */
+    Cell *address; /* a region's address, Memory::order, or null for the register in `slot` */
     u64 bits;
     unsigned slot = 0;
 };
 
-/* What a comparison of pointers into two objects does about which object lies lower. Code that only
- * tests for equality has no need of it, and a loop must not split again on each turn. */
+/* Says whether a comparison of pointers into two objects needs to know which object lies lower. A
+ * test for equality does not. BeingSplit keeps a loop from splitting again on each turn. */
 enum class Order : u8 { Ignored, Wanted, BeingSplit };
 
 enum class Bitwise { And, Or, Xor };
@@ -27,7 +28,7 @@ inline Word apply(Bitwise operation, const Word &a, const Word &b) {
     return operation == Bitwise::And ? a & b : operation == Bitwise::Or ? a | b : a ^ b;
 }
 
-/* How an access at a secret address shows. */
+/* The kind of site that an access at a secret address makes. */
 struct Exposure {
     Kind anywhere; /* the coarsest over all placements */
     Kind aligned;  /* if its region starts on a page */
@@ -37,7 +38,7 @@ class Placement {
   public:
     explicit Placement(Memory &memory) : memory_(memory) {}
 
-    bool has_used_label = false; /* to find the distance of two pointers */
+    bool has_used_label = false; /* a label has served to find the distance of two pointers */
     unsigned address_width = 47; /* the bits above it are zero in every object's address */
 
     /* All of these take numbers as well as pointers. Only `add`, `subtract`, `stand_in` and
@@ -72,33 +73,35 @@ class Placement {
     std::optional<Word> quotient(const Word &a, unsigned count);
     static bool is_quotient(Base base);
 
-    /* Returns what is known of it as a number. */
+    /* Returns what is known of a pointer as a number. */
     Word number(const Word &a) {
         return a.base == ABSOLUTE ? a : pointer_as_number(a);
     }
 
-    /* The same, for code that is about to use the bits of `mask`. May throw Split. */
+    /* Does the same for code that is about to use the bits of `mask`. Throws Split if some of the
+     * lowest six of those are not known yet. */
     Word inspect(const Word &a, u64 mask);
 
     /* May throw Split. */
     Word bitwise(Bitwise operation, const Word &a, const Word &b);
 
-    /* Replaces two operands by numbers whose sum, or difference, has the same sign, carry, overflow
-     * and zeroness as theirs, or returns false. No such pair exists for pointers in general.
-     * Either way it drops their labels. */
+    /* Replaces two operands by numbers whose sum, or difference, sets the sign, carry, overflow and
+     * zero flags as the real operands would. Returns false if there are no such numbers, as for
+     * most pairs of pointers. In either case it drops the labels. */
     bool stand_in(Word &a, Word &b, bool subtracting);
 
-    /* The same for a difference, of pointers into two objects or of their distance and a number.
-     * Objects do not overlap, so it often depends only on their order. May throw Split. */
+    /* Does the same for the difference of pointers into two objects, or of their distance and a
+     * number. Objects do not overlap, so the flags often depend only on which lies lower. May throw
+     * Split. */
     bool stand_in_apart(Word &a, Word &b, Order order);
 
     /* Says whether they are pointers into different objects. */
     bool surely_differ(const Word &a, const Word &b);
 
-    /* The regions from whose addresses a base is computed. */
+    /* Returns the regions from whose addresses a base is computed. */
     std::vector<Base> regions_in(Base base) const;
 
-    /* The greatest power of two modulo which the region's address is known. */
+    /* Returns the greatest power of two modulo which the region's address is known. */
     u64 known_alignment(Base region);
 
     Exposure exposure(const Word &address, u64 size);

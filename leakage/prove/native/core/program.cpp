@@ -13,7 +13,7 @@ constexpr unsigned MAX_STUB_INSTRUCTIONS = 6;
 Instruction &Program::at(u64 address) {
     std::unique_ptr<Instruction> &slot = decoded_[address];
     if (!slot) {
-        /* Code that can be written to may not stay what it is now. */
+        /* Writable code may change, so it is treated as unknown. */
         const Image::Mapping *code = image_.find(address);
         if (code != nullptr && code->executable && !code->writable) {
             slot = front_end_.decode(address, code->bytes + (address - code->start),
@@ -53,7 +53,8 @@ bool Program::has_decoded(u64 start, u64 end) const {
                        [&](const auto &entry) { return overlaps(entry.second); });
 }
 
-/* A call reaches another library through a stub, which jumps to an address that it loads. */
+/* Returns the function that a stub leads to, or `entry` if that is no stub. A call reaches another
+ * library through a stub, which loads an address and jumps to it. */
 Instruction &Program::past_stub(Instruction &entry) {
     std::vector<Instruction *> stub{&entry};
     while (stub.back()->flow == Flow::Next && stub.size() < MAX_STUB_INSTRUCTIONS) {
@@ -86,7 +87,8 @@ Instruction &Program::in_effect(Instruction &instruction) {
     return *callee;
 }
 
-/* What follows a call that never returns is some other part of the function. */
+/* Says whether the instruction halts, or calls a function such as abort. The code after such a call
+ * belongs to some other part of the function. */
 bool Program::halts(Instruction &instruction) {
     return in_effect(instruction).flow == Flow::Halt;
 }
@@ -103,7 +105,8 @@ Instruction &Program::end_of_block(Instruction &start) {
     return *last;
 }
 
-/* Steps over calls. An instruction without successors leaves the function. */
+/* Returns the instructions that can come next, stepping over calls. An instruction without
+ * successors leaves the function. */
 std::vector<Instruction *> Program::successors(Instruction &instruction) {
     switch (halts(instruction) ? Flow::Halt : instruction.flow) {
     case Flow::Next:
@@ -123,8 +126,8 @@ std::vector<Instruction *> Program::successors(Instruction &instruction) {
 
 /* Returns the first instruction after the branch that lies on every way out of the function.
  *
- * It takes one way out, and walks along it. An instruction of that way is on all others exactly if
- * no detour from an earlier one rejoins the way beyond it. */
+ * It finds one way out, and walks along it. An instruction of that way lies on all others exactly
+ * if no detour from an earlier instruction rejoins the way beyond it. */
 Instruction *Program::post_dominator(Instruction &branch) {
     std::unordered_map<Instruction *, Instruction *> came_from{{&branch, nullptr}};
     std::vector<Instruction *> queue{&branch};
@@ -179,8 +182,8 @@ Instruction *Program::first_shared(Instruction &start) {
     return entry->second;
 }
 
-/* Compilers let the arms of a branch only set up the arguments of one shared call. Meeting after
- * the block that holds it keeps those arguments apart. */
+/* Compilers often make the arms of a branch only set up the arguments of one shared call. So the
+ * arms meet at the end of the block with that call, which keeps their arguments apart. */
 Instruction *Program::meeting_point(Instruction &start) {
     auto [entry, is_new] = meeting_points_.try_emplace(start.address, nullptr);
     if (Instruction *shared = is_new ? first_shared(start) : nullptr) {

@@ -27,8 +27,8 @@ class Program {
     /* Puts a model in place of the code at its address. */
     void replace(std::unique_ptr<Instruction> model);
 
-    /* Is for code that has been unmapped or changed. It also takes from all instructions their
-     * routines, which may have run that code. */
+    /* Forgets the instructions in a range that has been unmapped or changed. It also detaches the
+     * summaries from all other instructions, since they may have run that code. */
     void forget(u64 start, u64 end);
 
     /* Says whether an instruction that was ever asked for has a byte in that range. */
@@ -38,11 +38,13 @@ class Program {
      * only on returning. The answer affects speed and precision, never soundness. */
     Instruction *meeting_point(Instruction &start);
 
-    /* The same, but no further than the first instruction that they share. */
+    /* Returns the first instruction that all those paths share, or null. The meeting point is at
+     * the end of that instruction's block. */
     Instruction *first_shared(Instruction &start);
 
-    /* The members of a JSON object: where code was entered, the mnemonics that read secrets, the
-     * branches on secrets that have an arm which only aborts, and where a branch's arms meet. */
+    /* Returns the members of a JSON object: where code was entered, the mnemonics that read
+     * secrets, the branches on secrets with an arm that only aborts, and where each branch's arms
+     * meet. */
     std::string json_members();
 
   private:
@@ -59,5 +61,5 @@ class Program {
     std::unordered_map<u64, std::unique_ptr<Instruction>> decoded_;
     std::vector<std::unique_ptr<Instruction>> forgotten_;
     std::unordered_map<u64, Instruction *> meeting_points_, first_shared_, callees_;
-    std::unique_ptr<Machine> scratch_; /* on which stubs are run */
+    std::unique_ptr<Machine> scratch_; /* the machine on which `past_stub` runs stubs */
 };

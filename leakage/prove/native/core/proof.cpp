@@ -2,7 +2,8 @@
 
 namespace {
 
-/* No secret exists while a library loads, so what the model lost track of then is no residue. */
+/* No secret exists while a library loads. So values that the model lost track of then are marked as
+ * uninitialised, and do not count as residue. */
 void take_unmodelled_as_leftovers(Path &loaded) {
     for (Change &change : loaded.changes) {
         u64 &taints = change.content.taints;
@@ -33,6 +34,7 @@ Proof::Proof(const Image &image, const FrontEnd &front_end, const Request &reque
     machine_.confines_loads = request.confine_loads;
 }
 
+/* Runs the constructors, and says whether each could be followed to a single end. */
 bool Proof::construct() {
     Word environment = machine_.load(constant(request_.environment), 8);
     for (u64 constructor : request_.constructors) {
@@ -46,15 +48,16 @@ bool Proof::construct() {
     return true;
 }
 
-/* The goroutine has a stack that never needs to grow, and no other field is known. So whatever
- * asks the scheduler, its thread or its caches for anything leaves no proof. */
+/* Sets up a goroutine whose stack never needs to grow. None of its other fields is known, so code
+ * that asks the scheduler, its thread or its caches for anything gets no proof. */
 void Proof::start_goroutine(const GoProgram &go) {
     constexpr u64 STACK_GUARD = 16; /* the offset that every function's prologue reads */
     for (u64 offset = 0; offset < go.goroutine_bytes; offset += 8) {
         machine_.store(constant(go.goroutine + offset), 8,
                        offset == STACK_GUARD ? constant(0) : anything(UNMODELLED));
     }
-    /* It follows C's convention, whose first argument is among Go's. */
+    /* The function follows C's convention. Its one argument is in a register that Go uses too, so
+     * all of Go's argument registers get that value. */
     std::vector<Word> arguments(front_end_.convention().arguments.size(), constant(go.goroutine));
     Paths paths = caller_.call(start_, go.set_goroutine, arguments);
     if (paths.size() != 1) {

@@ -1,4 +1,4 @@
-/* A process from its start: the library's constructors, then the lives of its contexts. */
+/* One proof. It follows the library's constructors, and then the lives of its contexts. */
 #pragma once
 
 #include "core/lives.h"

@@ -5,7 +5,8 @@
 
 #include <cstring>
 
-/* A concrete machine cannot go on with a value that a rule did not work out. */
+/* Returns the bits of a value whose low `size` bytes are known. Otherwise it throws Stop, since a
+ * concrete machine cannot go on with a value that a rule did not work out. */
 HOT u64 exactly(const Word &value, unsigned size = 8) {
     if (value.unknown != 0 && (value.unknown & low_mask(8 * size)) != 0) {
         throw Stop{Cause::UnmodelledValue};
@@ -17,7 +18,8 @@ HOT void *real_bytes(u64 address) {
     return reinterpret_cast<void *>(address); // NOLINT(performance-no-int-to-ptr)
 }
 
-/* Both take 1 to 8 bytes. A copy of a fixed size is one instruction, and any other is a call. */
+/* These two access 1 to 8 bytes. They switch on the size because a copy of a fixed size is one
+ * instruction, and any other is a call. */
 
 HOT u64 load_real(u64 address, unsigned size) {
     auto load = [&](auto value, unsigned count) -> u64 {

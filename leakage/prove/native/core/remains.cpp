@@ -6,7 +6,8 @@
 
 namespace {
 
-/* With more distances than this, any byte of a frame is taken to land anywhere. */
+/* If a realigned frame can lie at more distances from its parent than this, any of its bytes is
+ * assumed to land anywhere. */
 constexpr i64 MAX_TRACED_DISTANCES = 32;
 
 constexpr i64 ALLOCATOR_STACK_BYTES = 512;
@@ -82,7 +83,8 @@ Content buried(Machine &machine, const Cell &cell) {
     return dead_content(taints, content.writer);
 }
 
-/* Adds remains to a dead cell. Those that it had stay, except in the bytes of `replaced`. */
+/* Adds remains to a dead cell. Its earlier remains stay, except in the bytes where `replaced` has a
+ * 1. */
 void add_remains(Machine &machine, Cell &cell, const Content &added, u64 replaced) {
     Memory &memory = machine.memory;
     Content old = replaced == EACH_BYTE ? Content{} : memory.journal.read(cell);

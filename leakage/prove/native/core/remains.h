@@ -1,24 +1,26 @@
-/* What is still in a dead stack frame or a clobbered register, for the question of erasure.
+/* Remains are what a dead stack frame or a clobbered register still holds. They matter for erasure.
  *
- * Such bytes are uninitialised to the code, as they are without that question. But if
- * Machine::keeps_remains is set, they also keep the taint of the secrets that they held, until
- * something overwrites them. They go through forks and summaries as all other contents do.
+ * To the code, such bytes are uninitialised. But if Machine::keeps_remains is set, they also keep
+ * the taint of the secrets that they held, until something overwrites them. They go through forks
+ * and summaries like all other contents.
  *
  * A merge adds no secret's taint to a value (see path.h). So once a secret has decided a branch,
- * the remains of every unknown value count as that secret's. Uninitialised values are exempt while
- * they are only moved, or every saved register would count. But whatever is computed from one may
- * also hold bits that the branch chose, so Machine::use gives it the secret's taint. */
+ * the remains of every unknown value count as that secret's. An uninitialised value is exempt while
+ * it is only moved, or every saved register would count. But what is computed from one may also
+ * hold bits that the branch chose, so Machine::use gives it the secret's taint. */
 #pragma once
 
 #include "core/front_end.h"
 
 constexpr Taint MAY_BE_SECRET = SECRET | UNMODELLED;
 
-/* On the dead bytes of a realigned stack that have replaced whatever its parent had there. Also on
- * a register that the C library may have used since a secret decided a branch. */
+/* This taint marks the dead bytes of a realigned stack that were written, and so have replaced
+ * whatever its parent had there. It also marks a register that the C library may have used since a
+ * secret decided a branch. */
 constexpr Taint OVERWRITTEN = 128;
 
-/* Both return the taints that outlive the value. The second has those of each byte. */
+/* These two return the taints that a value leaves behind, given the secrets that have decided a
+ * branch. The second returns a taint for each byte. */
 inline Taint remains_of(const Word &value, Taint branched) {
     Taint taint = whole_taint(value.taint);
     bool varies = value.unknown != 0 && (taint & UNINITIALISED) == 0;
@@ -26,7 +28,8 @@ inline Taint remains_of(const Word &value, Taint branched) {
 }
 u64 remains_of(const Content &content, Taint branched);
 
-/* The same for a value that is lost now. No summary depends on more of a register than this. */
+/* Returns the remains of a value that is lost now. If it is a register's value on entry, the
+ * summary's key gets only these remains, and not the whole value. */
 inline Taint give_up(Machine &machine, const Word &value) {
     machine.echo_given_up[value.echo] = true;
     return remains_of(value, machine.report.branched);
@@ -48,21 +51,22 @@ Writer writer_of_either(Machine &machine, const Content &a, const Content &b);
 /* Turns what a cell of a stack holds into its remains. */
 void bury(Machine &machine, Cell &cell);
 
-/* Does so for the word that a pop has just read. */
+/* Buries the word that a pop has just read. */
 void bury_popped(Machine &machine, const Word &at, const Word &value);
 
 /* Moves the remains of a realigned stack that is about to be closed into its parent, at every
  * distance that the two can have. `cells` are those of the child that were written. */
 void bury_in_parent(Machine &machine, Base child, const std::vector<Cell *> &cells);
 
-/* The real allocator saves the preserved registers somewhere below the stack pointer. */
+/* Leaves the remains of the preserved registers below the stack pointer, where the real allocator
+ * may save them. */
 void spill_below_stack(Machine &machine, const Convention &convention);
 
-/* Each completes `merged`, which is either of `a` and `b`. `are_arms` says that those come from two
- * sides of a branch, and not from two turns of a loop. */
+/* These two add the remains to `merged`, which covers `a` and `b`. `are_arms` says that those come
+ * from two sides of a branch, and not from two turns of a loop. */
 Word with_remains(const Machine &machine, Word merged, const Word &a, const Word &b, bool are_arms);
 Content with_remains(Machine &machine, Content merged, const Content &a, const Content &b,
                      bool are_arms);
 
-/* Sets Instruction::outputs by trying the instruction out, unless its rule throws. */
+/* Sets Instruction::outputs by a trial run of the instruction, unless its rule throws. */
 void learn_outputs(Machine &machine, Instruction &instruction);

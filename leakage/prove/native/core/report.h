@@ -10,7 +10,7 @@
 #include <utility>
 #include <vector>
 
-/* outcome.py describes both. */
+/* The kinds of site and the causes of a stop. kinds.py and outcome.py describe them. */
 enum class Kind {
     Branch,
     Page,
@@ -63,7 +63,8 @@ struct Budget {
 /* A chain of calls, numbered so that equal chains have equal numbers. */
 using Trail = u32;
 constexpr Trail OUTERMOST = 0;
-/* The start of the calls on a context of another size, whose sites are that size's to report. */
+/* The root of the trails for calls on a context of another size. Their sites are left for the proof
+ * of that size to report. */
 constexpr Trail OTHER_SIZE = 1;
 
 class Report {
@@ -77,25 +78,26 @@ class Report {
 
     Budget budget;
     u64 steps = 0, steps_reused = 0, paths = 0;
-    u64 work = 0;             /* the steps, and all else that takes time, counted in steps */
-    Visits visits;            /* in the routine that is being recorded, or else in this call */
-    bool is_muted = false;    /* what runs is no part of the proof, so its sites do not count */
-    bool is_on_trial = false; /* what runs will be undone, so a site or a stop only throws Stop */
+    u64 work = 0;          /* the steps, plus all other effort converted to steps */
+    Visits visits;         /* the sites met in the routine being recorded, or else in this call */
+    bool is_muted = false; /* a trial is running, whose sites do not count */
+    bool is_on_trial = false; /* what runs will be undone, so a site or a stop throws Stop */
 
-    bool is_among_contexts = false; /* so any stop is due to what they share */
-    Taint branched = PUBLIC;        /* the secrets that have decided a path so far */
+    /* Several contexts are being followed, so any stop is blamed on them. */
+    bool is_among_contexts = false;
+    Taint branched = PUBLIC; /* the secrets that have decided a path so far */
 
     Trail extend(Trail callers, u64 address);
 
-    /* The last address of a trail, or 0. */
+    /* Returns the last address of a trail, or 0. */
     u64 innermost(Trail where) const {
         return links_[where].second;
     }
 
-    /* The addresses of a trail, innermost first. */
+    /* Returns the addresses of a trail, innermost first. */
     std::vector<u64> stack(Trail where) const;
 
-    /* The same as the member of a JSON object. */
+    /* Returns those addresses as a member of a JSON object. */
     std::string json_stack(Trail where) const;
 
     /* `where` ends with the instruction itself. */
@@ -103,7 +105,7 @@ class Report {
     void add_stop(Trail where, Cause cause);
     void add_visits(const Visits &more);
 
-    /* Takes `visits` as those of one whole call of modexp. */
+    /* Records `visits` as the counts for one whole call of modexp. */
     void count_runs(u64 exponent_bits);
 
     bool has_stopped() const {
@@ -123,7 +125,7 @@ class Report {
         bytes_ -= count;
     }
 
-    /* The members of a JSON object, without its braces. */
+    /* Returns the members of a JSON object, without its braces. */
     std::string json_members() const;
 
   private:
@@ -140,8 +142,8 @@ class Report {
 
 std::string json_array(const std::vector<std::string> &items);
 
-/* It ends in a comma. */
+/* Returns a member of a JSON object, followed by a comma. */
 std::string json_member(const char *name, u64 number);
 
-/* An array of numbers, since a path need not be in any encoding. */
+/* Returns the text as a JSON array of bytes, since a path need not be valid in any encoding. */
 std::string json_bytes(std::string_view text);

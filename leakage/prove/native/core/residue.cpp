@@ -8,7 +8,8 @@
 
 namespace {
 
-/* What the model lost track of may be any secret. */
+/* Adds the number of tainted bytes to the count of each `possible` secret. A byte that the model
+ * lost track of counts for all of them. */
 template <typename Counts> void count_bytes(Counts &counts, u64 taints, Taint possible) {
     for (unsigned i = 0; i < counts.size(); i++) {
         if ((possible >> i & 1) != 0) {
@@ -134,7 +135,7 @@ void Residue::after_release(const Path &end) {
     }
 }
 
-/* On one arm of a secret branch, even a known value may tell which arm that is. */
+/* After a secret branch, even a known value counts, since it may tell which arm ran. */
 void Residue::add_freed(Base block) {
     Memory &memory = machine_.memory;
     Tally tally;
@@ -158,8 +159,9 @@ void Residue::add_lost(const Cell &cell, const Content &content) {
     }
 }
 
-/* Contexts of other sizes have their own proofs. They count only if nothing else does, since a
- * summary that they recorded may have been replayed for this size. */
+/* Residue from contexts of other sizes is left to their own proofs, unless this size has none in
+ * that place. A summary that another size recorded may have been replayed for this one, and a
+ * replay counts nothing. */
 std::string Residue::json_members() const {
     std::vector<std::string> places;
     std::set<std::string> own;

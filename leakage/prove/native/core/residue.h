@@ -1,4 +1,5 @@
-/* Counts the bytes that calls leave behind of each secret, by place and by their last writer. */
+/* Counts the bytes of each secret that calls leave behind, by place and by the instruction that
+ * wrote them. */
 #pragma once
 
 #include "core/cell.h"
@@ -24,23 +25,25 @@ class Residue {
         bool is_other_size = false;
     } call;
 
-    /* Looks at the stack, the registers and static data. The call has read the secrets `read`, and
-     * started with the registers `entry`. */
+    /* Counts the residue on the stack, in the registers and in static data. The call has read the
+     * secrets `read`, and started with the registers `entry`. */
     void after_call(const Path &end, const FrontEnd &front_end, const Word *entry, Taint read);
 
-    /* Looks at the context and at the heap blocks that are still in use. */
+    /* Counts the residue in the context and in the heap blocks that are still in use. */
     void after_release(const Path &end);
 
-    /* Each is for memory that nothing can wipe any more. */
+    /* These two count memory that nothing can wipe any more: a block that is being freed, and a
+     * cell that the code can no longer reach. */
     void add_freed(Base block);
     void add_lost(const Cell &cell, const Content &content);
 
-    /* A secret may have decided which of several states a call ended in, which no byte shows. */
+    /* The secrets that may have decided which of several unmerged states a call ended in. No count
+     * of bytes shows that. */
     Taint undecided = PUBLIC;
 
     u64 unwiped_blocks = 0; /* how often a block was freed with residue in it */
 
-    /* The members of a JSON object. */
+    /* Returns the members of a JSON object. */
     std::string json_members() const;
 
   private:
@@ -67,7 +70,8 @@ class Residue {
     void keep(const char *place, Base block, const Tally &tally);
 
     Machine &machine_;
-    /* By `is_other_size`, the place, the call, and the block if it is on the heap. */
+    /* The greatest counts, by `is_other_size`, the place, the call, and the block if it is on the
+     * heap. */
     std::map<std::tuple<bool, std::string, std::string, Base>, Most> most_;
     std::map<const Cell *, Content> lost_;
 };

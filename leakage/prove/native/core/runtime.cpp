@@ -33,7 +33,7 @@ struct Runtime::Model : Instruction {
         Word result = (model.runtime->*model.function)();
         if (machine.keeps_remains && !machine.is_loading) {
             model.runtime->clobber_leaving_remains(result);
-        } else if (!machine.is_audit) { /* whose concrete machine runs the model too */
+        } else if (!machine.is_audit) { /* an audit's concrete machine runs the model too */
             front_end.clobber(machine);
         }
         machine.registers[front_end.convention().result] = result;
@@ -41,7 +41,8 @@ struct Runtime::Model : Instruction {
     }
 };
 
-/* The real function may leave each register as it was, or with some of the data that it moved. */
+/* Clobbers the registers after a model has run. The real function may leave each as it was, or with
+ * some of the data that it moved, so each gets the remains of both. */
 void Runtime::clobber_leaving_remains(Word &result) {
     Registers &registers = machine_.registers;
     Writers &writers = machine_.memory.writers;
@@ -73,7 +74,7 @@ void Runtime::clobber_leaving_remains(Word &result) {
         }
         registers[slot] = value;
     }
-    if ((result.taint & DOUBTFUL) != 0) { /* It returns nothing. */
+    if ((result.taint & DOUBTFUL) != 0) { /* the function returns nothing */
         result = registers[front_end_.convention().result];
     }
 }
@@ -112,7 +113,7 @@ void Runtime::install(Program &program, const std::string &name, u64 address) {
     const Functions &functions = strings.count(name) != 0 ? strings : others;
     auto found = functions.find(name);
     if (found == functions.end()) {
-        throw std::runtime_error("There is no model of " + name + ".");
+        throw std::runtime_error("The prover has no model of the function " + name + ".");
     }
     auto model = std::make_unique<Model>();
     model->rule = Model::run;
@@ -151,8 +152,8 @@ Word Runtime::allocate(u64 size, u64 alignment) {
     return open_block(Region::Use::Heap, size, std::max(alignment, MALLOC_ALIGNMENT));
 }
 
-/* Takes the first free region of that size, so that calls that free what they allocate end in the
- * state in which they began. Each use of a region has a placement of its own. */
+/* Takes the first free region of that size, so that a call which frees what it allocates ends in
+ * the state in which it began. Each use of a region has a placement of its own. */
 Word Runtime::open_block(Region::Use use, u64 size, u64 alignment) {
     Memory &memory = machine_.memory;
     std::vector<Base> &blocks = blocks_[{size, alignment}];
@@ -172,7 +173,7 @@ Word Runtime::open_block(Region::Use use, u64 size, u64 alignment) {
     return based(constant(0), blocks[index]);
 }
 
-/* Stops unless it points to the start of a live block. */
+/* Returns the size of a live heap block. Throws Stop unless the pointer is to the start of one. */
 u64 Runtime::block_size(const Word &pointer) {
     Memory &memory = machine_.memory;
     machine_.observe_address(pointer, 1);
@@ -194,7 +195,8 @@ void Runtime::close_block(Base block) {
     machine_.memory.close(block);
 }
 
-/* The library's own accesses may begin at any byte of the range. Their pattern repeats. */
+/* Shows the observer a range at a secret address. The real function's accesses may begin at any
+ * byte of it. The pattern repeats with each cache line, so the first line is enough. */
 void Runtime::observe_range(const Word &start, u64 size) {
     constexpr u64 LINE_BYTES = 64;
     handled_ |= remains_of(start, machine_.report.branched);
@@ -258,7 +260,7 @@ Word Runtime::posix_memalign() {
     return constant(0);
 }
 
-/* The bytes beyond those that were asked for are out of bounds until this has offered them. */
+/* Makes the spare bytes of the block accessible. Until this call they are out of bounds. */
 Word Runtime::malloc_usable_size() {
     Word pointer = argument(0);
     if (pointer.is(0)) {
@@ -269,7 +271,8 @@ Word Runtime::malloc_usable_size() {
     return constant(size);
 }
 
-/* A block at a known address is null, or one that a constructor allocated. */
+/* A pointer with a known address is null, or to a block that a constructor allocated. Freeing that
+ * does nothing. */
 Word Runtime::free() {
     if (Word pointer = argument(0); !pointer.is_constant()) {
         block_size(pointer);
@@ -311,7 +314,8 @@ Word Runtime::pthread_create() {
     throw Stop{Cause::Threads};
 }
 
-/* Go aligns a block as far as its size is, up to a word. A check for nil may read an empty one. */
+/* Go aligns a block to the greatest power of two that divides its size, up to 8. An empty block
+ * gets one byte, since a check for nil may read it. */
 Word Runtime::mallocgc() {
     u64 size = size_argument(0, Kind::Allocation);
     machine_.require_constant(Kind::Branch, argument(1), Cause::UnknownSize); /* its type */

@@ -12,8 +12,9 @@ class Runtime {
     Runtime(Machine &machine, const FrontEnd &front_end, u64 environment)
         : machine_(machine), front_end_(front_end), environment_(environment) {}
 
-    /* Throws std::runtime_error for a name that it has no model of. The name `library` only says
-     * that the code around that address is the C library's. */
+    /* Puts the model of that function at the address. Throws std::runtime_error if there is none.
+     * The name `library` installs nothing, and only marks the code around the address as the C
+     * library's. */
     void install(Program &program, const std::string &name, u64 address);
 
   private:

@@ -4,11 +4,12 @@
 
 namespace {
 
-/* In later turns of a loop, what an instruction computes has no tag. It gets 3, or 60 in a table.
- */
+/* An instruction in a loop is traced only until it has spent its allowance. That lasts for 3 turns,
+ * or for 60 if it searches a table, where a turn costs 1. */
 constexpr unsigned ALLOWANCE = 60, COST_OF_A_TURN = 20;
 
-/* A load, a comparison and a branch. */
+/* A step belongs to a table search if it is this near to the entry: a load, a comparison and a
+ * branch. */
 constexpr unsigned MAX_STEPS_FROM_TABLE = 2;
 
 /* A counter goes up or down in equal strides, of a limb's bits at most. */
@@ -25,7 +26,7 @@ bool is_fixed(const Input &operand) {
                        [](const Word &limb) { return limb.is_constant(); });
 }
 
-/* It writes nothing but flags. */
+/* Says whether the step writes nothing but flags. */
 bool is_comparison(const Step &step) {
     return step.instruction->flow == Flow::Next && !step.outputs.empty() &&
            std::all_of(step.outputs.begin(), step.outputs.end(), [](const Step::Value &output) {
@@ -33,13 +34,15 @@ bool is_comparison(const Step &step) {
            });
 }
 
+/* Says whether the arm is not known, because a load would find a secret or an unknown value. */
 bool is_untold(Arm arm) {
     return arm == FINDS_SECRET || arm == FINDS_UNKNOWN;
 }
 
-/* It may hold a size. In a register, a condition's byte may lie beside leftovers. */
+/* Says whether a value may hold a size. In a register only the low byte need be known, since a
+ * condition's byte may lie beside leftovers. */
 bool is_worth_a_tag(const Step::Value &value) {
-    if (has_label(value.content)) { /* so may its distance from another */
+    if (has_label(value.content)) { /* its distance from another pointer may be a size */
         return true;
     }
     if (value.cell == nullptr) {
@@ -70,7 +73,8 @@ Scout::Scout(Machine &machine, const Convention &convention, const Request &requ
     }
 }
 
-/* The echo of a register must stay, or a summary would miss that the register was used. */
+/* Tags a value, unless its echo names a register. That echo must stay, or a summary would miss that
+ * the register was used. */
 void Scout::tag(Echo &echo, unsigned step) {
     if (step != NO_STEP && (echo == 0 || echo >= FIRST_TAG)) {
         echo = Echo(FIRST_TAG + step);
@@ -104,7 +108,8 @@ void Scout::enter() {
 
 void Scout::run(Instruction &instruction) {
     if (machine_.calls.front().trail == OTHER_SIZE) {
-        /* Its sites do not count, so the arms that it takes are not proved. */
+        /* Sites at another size do not count, so the arms that this call takes must not count as
+         * proved. */
         instruction.rule(instruction, machine_);
         return;
     }
@@ -133,7 +138,7 @@ void Scout::run(Instruction &instruction) {
     }
 }
 
-/* An arm counts as taken in any turn of a loop, with a tag or without. */
+/* Notes the arm that a branch took. This counts in any turn of a loop, even without a tag. */
 void Scout::note_arm(Instruction &branch) {
     Arm arm = machine_.outcome.bits;
     if (std::exchange(branch.taken_under[arm], machine_.trail()) != machine_.trail()) {
@@ -154,8 +159,9 @@ void Scout::hear() {
     }
 }
 
-/* Neither memcpy nor a long `rep movs` is a step. Both have their source in the same register. If
- * that is an entry of a constant table which a number has chosen, other entries go unseen. */
+/* Notes a copy that the scout cannot trace: memcpy or a long `rep movs`, which have their source in
+ * the same register. If a traced number chose that source from a constant table, the other entries
+ * go unseen, so the answer says that the scout lost track. */
 void Scout::note_untraced_copy() {
     const Word &source = machine_.registers[convention_.arguments[1]];
     Echo tag = machine_.tags[source.echo];
@@ -165,8 +171,8 @@ void Scout::note_untraced_copy() {
     }
 }
 
-/* Says whether it compares the same traced value as in its last turn, with a number that lies
- * elsewhere in memory or that is no counter. */
+/* Says whether the instruction seems to be searching a table. It must compare the same traced value
+ * as in its last turn, with a number that comes from a new place in memory or is not a counter. */
 bool Scout::Turns::finds_next_entry(const Step &step) {
     const Turns last = std::exchange(*this, {used});
     bool reads_number = false;
@@ -215,8 +221,8 @@ void Scout::keep(Step step) {
     if (!decides && std::none_of(outputs.begin(), outputs.end(), gets_tag)) {
         return;
     }
-    /* A value that has been moved is told by what it is, so equal halves of a product need two
-     * tags. */
+    /* Once an output has been moved, only its value tells which output it was. So two equal
+     * outputs, such as the halves of a product, need a tag each. */
     unsigned twin = NO_STEP;
     if (step.outputs.size() > 1 && alike(step.outputs[0].content, step.outputs[1].content)) {
         Step second = step;
@@ -278,7 +284,8 @@ u64 Scout::name_of(const Decision &decision, Arm arm) const {
     return mix(decision.name, is_address ? arm - request_.implementation : arm);
 }
 
-/* Names its formula on that axis, so that one without a new arm is worked out only once. */
+/* Returns a name for the decision's formula on that axis, so that a formula which leads to no new
+ * arm is worked out only once. */
 u64 Scout::name_of(const Decision &decision, Axis axis) const {
     const Step &step = formulas_[decision.step];
     u64 name = mix(decision.name, step.formula);
@@ -316,7 +323,8 @@ std::vector<unsigned> Scout::open_decisions(Axis axis) const {
     return open;
 }
 
-/* The steps of the branches that may have to go the same way for it to be reached, last first. */
+/* Returns the steps of the earlier branches that may have to go the same way for this decision to
+ * be reached, last first. */
 std::vector<unsigned> Scout::conditions(const Decision &decision, Axis axis) const {
     std::vector<unsigned> steps;
     for (unsigned i = decision.before; i != NO_STEP; i = decisions_[i].before) {
@@ -327,8 +335,11 @@ std::vector<unsigned> Scout::conditions(const Decision &decision, Axis axis) con
     return steps;
 }
 
-/* A condition that no number with a new arm meets is dropped: it may be the end of a loop, which
- * other numbers reach in another turn. But a jump's table holds only within its bounds. */
+/* Finds the leads on one axis: numbers that take a new arm and meet the conditions before it.
+ *
+ * A condition that none of those numbers meets is ignored, since it may be the exit of a loop that
+ * other numbers reach in another turn. But the last condition before an indirect jump is always
+ * kept, since it guards the bounds of the jump's table. */
 void Scout::search(Axis axis) {
     const std::vector<u64> &numbers = request_.axes[axis];
     auto positions = [&](const Arms &arms, auto is_wanted) {
@@ -349,7 +360,7 @@ void Scout::search(Axis axis) {
     for (unsigned i : open) {
         const Decision &decision = decisions_[i];
         std::size_t count = flips.size();
-        for (bool untold : {false, true}) { /* apart, as the two may meet different conditions */
+        for (bool untold : {false, true}) { /* separately, as they may meet different conditions */
             Positions found = positions(arms[decision.step], [&](Arm arm) {
                 return is_untold(arm) == untold && is_new(decision, arm);
             });
@@ -381,7 +392,8 @@ void Scout::search(Axis axis) {
     }
 }
 
-/* For each new arm: the least and the greatest number that takes it, and the nearest. */
+/* Adds a lead for each new arm, with the least and the greatest number that takes it, and the one
+ * nearest to the proof's own. */
 void Scout::add_leads(const Decision &decision, Axis axis, const Arms &arms,
                       const Positions &open) {
     const std::vector<u64> &numbers = request_.axes[axis];
@@ -412,7 +424,8 @@ void Scout::add_leads(const Decision &decision, Axis axis, const Arms &arms,
     }
 }
 
-/* The arms that no run entered, each with the length in the first call that met its branch. */
+/* Returns the arms that no path entered, each with the exponent's length in the first call that met
+ * its branch. */
 std::vector<std::string> Scout::shut_arms() const {
     std::vector<std::string> shut;
     for (auto [branch, length] : branches_) {

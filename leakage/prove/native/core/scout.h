@@ -1,15 +1,18 @@
-/* Finds other sizes, lengths and bases at which the code would decide something differently.
+/* The scout finds other sizes, lengths and bases at which the code would decide something
+ * differently. Each of those three inputs is an axis.
  *
- * It watches a proof and changes nothing but tags. A value that follows from one of those numbers
- * has, for its echo, the tag of the step that made it, and plain moves carry that along. After the
- * proof, each decision that went only one way is worked out for every number on the axis.
+ * The scout watches a proof and changes nothing but tags. A value that follows from an axis has as
+ * its echo the tag of the step that made it (see formula.h), and plain moves carry that along.
+ * After the proof, each decision that went only one way is worked out for every number on the axis.
+ * A number that would send it a new way is reported as a lead.
  *
  * A decision is an instruction with its chain of callers. Its arms have names that are the same in
  * every run on one build, so that the request can list those which other proofs have taken.
  *
  * A loop that looks the size up in a table takes both arms of one branch, and yet each entry may
- * lead somewhere else. So constants in static data have a tag too, and a comparison with each of
- * them is a decision of its own. A table in other memory is told by how the loop compares. */
+ * lead somewhere else. So constants in static data have a tag too, and the comparison with each of
+ * them is a decision of its own. A table in other memory is recognised by how the loop compares:
+ * see Turns::finds_next_entry. */
 #pragma once
 
 #include "core/formula.h"
@@ -28,10 +31,11 @@ class Scout : Listener {
     /* Tags the arguments of a function of the ABI. */
     void enter();
 
-    /* Takes the place of the instruction's rule. */
+    /* Runs the instruction's rule, and traces what it computes from tagged values. */
     void run(Instruction &instruction);
 
-    /* The members of a JSON object. It spoils the machine's state. */
+    /* Searches for leads, and returns the members of a JSON object. The machine cannot be used
+     * afterwards. */
     std::string json_members();
 
   private:
@@ -47,12 +51,13 @@ class Scout : Listener {
         Trail callers;
     };
 
-    /* Of an instruction with its callers, in one call of the ABI. */
+    /* What the scout remembers of one instruction under one chain of callers, during one call of
+     * the ABI. */
     struct Turns {
-        unsigned used = 0; /* of its allowance */
+        unsigned used = 0; /* how much of its ALLOWANCE it has spent */
 
-        /* What it compared last: hashes of the traced values and of where it read, the number
-         * beside them, and how far that was from the one before. */
+        /* Its last comparison: hashes of the traced values and of the place that it read, the
+         * number that it compared them with, and how far that number was from the one before. */
         u64 traced = 0, place = 0, bound = 0, stride = 0;
 
         bool finds_next_entry(const Step &step);

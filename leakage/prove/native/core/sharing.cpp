@@ -37,8 +37,9 @@ Base Sharing::take_from_pool(Base block, std::set<Base> &taken) {
     return *found;
 }
 
-/* A block that is not in use has no changes. No new block takes one of the regions in `taken`,
- * since a context may still point to what that held. */
+/* Finds the blocks that static data reaches, and gives each a region of the pool. A block without
+ * changes is not in use. No newly shared block gets a region in `taken`, since a context may still
+ * point to what that region held. */
 Sharing::Moves Sharing::find_shared(const ChangesByRegion &changes, std::set<Base> taken) {
     Moves moves = {{ABSOLUTE, ABSOLUTE}};
     for (std::vector<Base> found = {ABSOLUTE}; !found.empty();) {

@@ -23,7 +23,7 @@ Base child_of(Memory &memory, Base parent) {
     return memory.region(parent).child;
 }
 
-/* The lowest offset of that stack that holds something of the current routine or its callers. */
+/* Returns the lowest offset of that stack that holds data of the current routine or its callers. */
 i32 lowest_in_use(Machine &machine, Base stack) {
     const Machine::Call &call = machine.calls.back();
     bool entered_on_it = call.entry_stack.base == stack;
@@ -49,7 +49,7 @@ std::vector<Cell *> written_cells(Machine &machine, Predicate is_wanted) {
     return cells;
 }
 
-/* The deepest goes first, since its remains pass through the others. */
+/* Closes the deepest child first, since its remains must pass through the others. */
 void close_children(Machine &machine, Base stack) {
     Memory &memory = machine.memory;
     Base child = memory.region(stack).child;
@@ -108,7 +108,8 @@ std::optional<Word> realign_stack(Machine &machine, const Word &pointer, const W
     i32 room = is_known ? std::min(floor - highest, MAX_FRAME_BYTES) : MAX_UNKNOWN_DISTANCE;
 
     memory.set_span(parent.extent, {floor, memory.span(parent.extent).end});
-    /* It is empty until the stack pointer is in it: the same arithmetic on a buffer is no frame. */
+    /* The child is empty until the stack pointer moves into it, since the same arithmetic on a
+     * buffer makes no frame. */
     memory.set_span(memory.region(child).extent, {is_stack_pointer ? -STACK_BYTES : room, room});
     memory.set_span(memory.region(child).anchor, {lowest, highest + 1});
     memory.journal.write(memory.region(child).address, to_content(partly(0, mask.bits, PUBLIC)));

@@ -1,4 +1,4 @@
-/* The stack, wherever it lies.
+/* Models the stack without knowing its address.
  *
  * Code that rounds its stack pointer down gets a new region, a child of the stack that it was on.
  * The child has the new alignment, and its distance from the parent stays unknown, so one pass
@@ -19,7 +19,8 @@ bool is_stack(Memory &memory, Base base);
 /* Says whether one known place on a stack is below another. */
 bool is_deeper(const Word &a, const Word &b);
 
-/* Returns `pointer & mask` if that makes room on the stack, and nothing if it is another use. */
+/* If `pointer & mask` makes an aligned frame on the stack, returns it as a pointer into a child.
+ * Returns nothing if the `and` has another purpose. */
 std::optional<Word> realign_stack(Machine &machine, const Word &pointer, const Word &mask,
                                   bool is_stack_pointer);
 
@@ -32,7 +33,8 @@ bool is_below_stack(Memory &memory, const Cell &cell, const Word &top);
 /* After a return, forgets all that the routine left below the stack pointer. */
 void forget_frame(Machine &machine);
 
-/* After that, says whether one of the routine's writes is as good as undone. */
+/* Says whether one of a routine's writes can be ignored after `forget_frame`, because the cell is
+ * below the stack pointer and was uninitialised before too. */
 bool leaves_no_trace(Machine &machine, const Journal::Entry &write);
 
 /* Throws Split if the stack pointer has a few unknown bits, and Stop if it has many. */

@@ -13,7 +13,7 @@ bool change_same_cells(const Path &a, const Path &b) {
                       [](const Change &x, const Change &y) { return x.cell == y.cell; });
 }
 
-/* Gives up each half of a cell in which `grown` knows fewer bits than `old` did. */
+/* Makes each half of a cell wholly unknown if `grown` knows fewer of its bits than `old` did. */
 void blur_growth(Path &grown, const Path &old) {
     for (Change &change : grown.changes) {
         auto was = std::lower_bound(old.changes.begin(), old.changes.end(), change, by_cell);
@@ -53,8 +53,9 @@ bool States::grow(State &state, const Path &path) {
     return true;
 }
 
-/* While worlds are few, only those merge in which the same cells have changed. So a table that is
- * set up on first use stays with the flag that says so. */
+/* Returns the world to merge that state into, or null. While there are few worlds, states merge
+ * only if the same cells have changed in both. So a table that is set up on first use stays with
+ * the flag that says so. */
 World *States::kin_of(const Path &shared) {
     bool is_careful = worlds.size() < MAX_CAREFUL_WORLDS;
     for (auto world = worlds.rbegin(); world + 1 != worlds.rend(); ++world) {

@@ -1,11 +1,11 @@
 /* The states that a process with any number of contexts can be in between two calls.
  *
- * A World is a state of the shared memory, with each state that a live context can have beside it.
- * A call leads from one world to the same or another. The contexts that it did not touch come
- * along unchanged, so every real state is one world with any choice of that world's contexts.
+ * A World is a state of the shared memory, together with each state that a live context can have at
+ * that time. A call leads from one world to the same or another. The contexts that it did not touch
+ * come along unchanged, so every real state is one world with any choice of that world's contexts.
  *
- * States that differ only in data are merged, so whatever a call changes becomes any value, and
- * keeps the taint of what was stored there. */
+ * States that differ only in data are merged. So what a call changes becomes unknown, and keeps the
+ * taint of what was stored there. */
 #pragma once
 
 #include "core/sharing.h"
@@ -22,12 +22,12 @@ struct State {
 
 struct ContextState : State {
     u64 bits;
-    /* What prepare leaves stays apart: merged with later states, a flag that says "set up" would
-     * no longer tell what the fields beside it hold. */
+    /* Says that prepare has just left this state, which is kept apart from later ones. If they were
+     * merged, a flag that says "set up" would no longer tell what the fields beside it hold. */
     bool is_fresh;
 };
 
-/* It is settled once a new context of each size has been prepared in it. */
+/* A world is settled once a new context of each size has been prepared in it. */
 struct World : State {
     std::deque<ContextState> contexts;
     std::set<World *> successors;
@@ -42,13 +42,14 @@ class States {
     std::deque<World> worlds;
     u64 world_changes = 0; /* how often one was added or grew */
 
-    /* Returns the world that covers the shared part which a call in `from` left. If that call had
-     * another size than the proof's, what it changes may have any value at the sizes not tried. */
+    /* Returns the world that covers the shared memory left by a call in `from`, and adds or grows
+     * one if needed. If the call was for another size, a number that it changes becomes unknown,
+     * since sizes that were not tried may leave any value there. */
     World &add_world(World &from, Path shared, bool is_other_size);
 
     void add_context(World &world, Path own, u64 bits, bool is_fresh);
 
-    /* Takes each context along wherever another context's call leads. */
+    /* Copies each world's contexts to the worlds that a call on another context leads to. */
     void spread_contexts();
 
   private:

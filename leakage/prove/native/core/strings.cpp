@@ -1,12 +1,14 @@
-/* The C library's functions that search and compare.
+/* Models of the C library's functions that search and compare.
  *
  * Their real code reads whole vectors, past the end of a string, and branches on what it finds. A
- * model reads the bytes that C has the function read, and shows the observer each of them. */
+ * model reads only the bytes that the C standard has the function read, and shows the observer each
+ * of them. */
 #include "core/runtime.h"
 
 #include <cctype>
 
-/* C promises only the sign, and glibc's variants differ in the rest. Bit 0 stands for "not 0". */
+/* Returns the result of a comparison. C promises only its sign, and glibc's variants differ in the
+ * rest, so the other bits are unknown. Bit 0 is set to mean "not zero". */
 Word Runtime::order_of(int a, int b) const {
     if (machine_.is_audit) {
         return constant(u32(a - b));
@@ -30,7 +32,8 @@ char Runtime::letter(const Word &text, u64 index) {
     return known_byte(machine_.load(moved(text, index), 1));
 }
 
-/* A limit may be far greater than the object, unlike a size. */
+/* Returns an argument that limits a search. Unlike a size, it may be far greater than the
+ * object. */
 u64 Runtime::limit_argument(unsigned index) {
     return machine_.require_constant(Kind::Branch, argument(index), Cause::UnknownSize);
 }
@@ -98,8 +101,8 @@ template <bool ignores_case> Word Runtime::strncmp() {
     return compare(limit_argument(2), ignores_case);
 }
 
-/* It may read all the bytes, wherever they first differ. Unlike the others it goes on after a
- * secret, since no length depends on one. */
+/* memcmp may read all the bytes, wherever they first differ. Unlike the other models, this one lets
+ * the path go on after a secret byte, since no length depends on it. */
 Word Runtime::memcmp() {
     Word order = order_of(0, 0);
     bool is_known = true;
@@ -195,7 +198,7 @@ template <bool has_limit> Word Runtime::strcat() {
     return argument(0);
 }
 
-/* On Arm it reaches a strlen of the library's own, which has no model. */
+/* strdup needs a model because on Arm it calls a private copy of strlen, which has none. */
 template <bool has_limit> Word Runtime::strdup() {
     u64 length = length_of(argument(0), has_limit ? limit_argument(1) : ALL);
     Word block = allocate(length + 1, 1);

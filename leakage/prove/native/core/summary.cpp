@@ -7,20 +7,22 @@
 
 namespace {
 
-/* At real addresses, a routine needs one for each buffer that it is given. */
+/* An audit allows more, since at real addresses a routine needs one for each buffer that it is
+ * given. */
 constexpr std::size_t MAX_SUMMARIES = 48, MAX_SUMMARIES_IN_AUDIT = 256;
 
-/* In steps. Below the first, a replay saves nothing. Above the second, a recording costs nothing
- * that matters. Between them, a routine that keeps missing is tried only now and then.
- * Replays inside it do not count towards the second, since a recording makes them slower. */
+/* For a routine of fewer than CHEAP steps, a replay saves nothing. For one of COSTLY steps or more,
+ * the cost of recording does not matter. In between, a routine whose summaries keep missing is
+ * tried only now and then. Inner replays do not count towards COSTLY, since recording makes them
+ * slower. */
 constexpr u64 CHEAP = 64, COSTLY = 4000;
 constexpr u64 PATIENCE = 16;
 constexpr u64 BYTES_PER_VISIT = 64;
 constexpr u64 CELLS_PER_STEP = 16; /* what a replay costs */
 constexpr u64 REPLAYS_BEFORE_SORTING = 16;
 
-/* Calls visit(read) for those of its reads that may have changed since its last replay, until that
- * returns false. Says whether it never did. */
+/* Says whether visit(read) is true for each of the summary's reads that may have changed since its
+ * last replay. It stops at the first that is false. */
 template <typename Visitor>
 bool all_changed_reads(const Summary &summary, const Journal &journal, Visitor visit) {
     const Change *reads = summary.reads.data();
@@ -50,12 +52,11 @@ bool is_of_a_register(Echo echo) {
     return echo != 0 && echo < FIRST_TAG;
 }
 
-/* How the cells that a summary read stand now. */
+/* How the cells that a summary read compare with the memory now. */
 enum class Reads {
     Differ,
     Fit,
-    FitUnnoticed, /* reading them again would change nothing: all are listed, and none has an echo
-                   */
+    FitUnnoticed, /* they fit, and need not be noted: all are listed, and none has an echo */
 };
 
 Reads compare_reads(const Summary &summary, const Journal &journal) {
@@ -71,8 +72,8 @@ Reads compare_reads(const Summary &summary, const Journal &journal) {
     return is_noticed ? Reads::Fit : Reads::FitUnnoticed;
 }
 
-/* The same recordings are under way as at its last replay if the watch is the same. So they know
- * already of the reads that have not changed. */
+/* Replays a summary. If the watch is the same as at its last replay, so are the recordings under
+ * way. They then know already of the reads that have not changed. */
 void perform(Summary &summary, Machine &machine, Reads reads) {
     Journal &journal = machine.memory.journal;
     for (const Summary::Slot &input : summary.inputs) {
@@ -88,7 +89,7 @@ void perform(Summary &summary, Machine &machine, Reads reads) {
         });
     }
     summary.replayed_at = journal.moment();
-    /* An audit changes cells behind the journal's back. */
+    /* An audit changes cells without telling the journal, so it cannot use stretches. */
     if (++summary.replays == REPLAYS_BEFORE_SORTING && !machine.is_audit) {
         sort_into_stretches(summary);
     }
@@ -217,7 +218,8 @@ Summary Recording::summarise(Journal::Mark epoch, Position exit) {
     if (!summary.visits.empty()) {
         summary.trail = machine_.trail();
     }
-    /* An outer echo here came from a cell among the reads, so the value is part of the key. */
+    /* An enclosing recording's echo can only have come from a cell that was read. The value is then
+     * part of the key, so the summary can hold a plain copy. */
     auto copy_without_echo = [&](auto &to, const auto &value) {
         machine_.echo_used[value.echo] = true;
         to = value;

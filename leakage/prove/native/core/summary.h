@@ -1,12 +1,12 @@
-/* What a routine did, kept so that it need not be interpreted again in the same state.
+/* A summary records what a routine did, so that it need not be interpreted again in the same state.
  *
- * A routine is a function or a loop. Its summary is keyed on all that it read: each cell that it
- * had not written first, and each register whose value on entry it used. Interpretation is
- * deterministic, so with the same key it would do the same again.
+ * A routine is a function or a loop. Its summary's key is all that it read: each cell that it had
+ * not written first, and each register whose value on entry it used. Interpretation is
+ * deterministic, so with the same key the routine would do the same again.
  *
- * Saving and restoring a register is no use of it, or a caller's loop counter would spoil every
- * key. On entry, each register's value gets an echo that names the register. Plain moves carry the
- * echo along, and anything else notes it in Machine::echo_used. */
+ * Saving and restoring a register must not count as using it, or a caller's loop counter would make
+ * every key different. So on entry, each register's value gets an echo that names the register.
+ * Plain moves carry the echo along, and any other use notes it in Machine::echo_used. */
 #pragma once
 
 #include "core/path.h"
@@ -16,21 +16,21 @@ struct Summary {
         unsigned slot;
         Word value;
     };
-    struct GivenUp { /* a register whose value was lost unused: see remains.h */
+    struct GivenUp { /* a register whose value became remains without being used: see remains.h */
         u16 slot;
         Taint remains;
     };
     struct Move {
         unsigned to, from;
     };
-    struct Spill { /* of a register to the stack, which an audit does not forget */
+    struct Spill { /* a register that was saved on the stack, which only an audit remembers */
         Cell *to;
         unsigned from;
     };
 
     std::vector<Slot> inputs, outputs;
     std::vector<GivenUp> given_up;
-    Taint branched = PUBLIC; /* as the report had it, if remains are kept */
+    Taint branched = PUBLIC; /* Report::branched on entry, which counts only if remains are kept */
     std::vector<Move> moves;
     std::vector<Spill> spills;
     std::vector<Change> reads, writes;
@@ -46,12 +46,13 @@ struct Summary {
     std::vector<std::pair<unsigned, Origin>> register_writers; /* by slot, where it sets them */
     bool frees_residue = false;
 
-    /* Public bytes that it does not know, in the cells that it read, stand for any public bytes. */
+    /* If set, the unknown public bytes in `reads` match any public bytes. Only an audit sets it. */
     bool is_blurred = false;
     bool has_secret_results = false; /* is set only if it is blurred */
 
-    /* One that is replayed often has its reads sorted into stretches that each lie in one group of
-     * the journal's. Only those that have changed since its last replay are then compared. */
+    /* A summary that is replayed often has its reads sorted into stretches, each within one of the
+     * journal's groups. Only the stretches that have changed since the last replay are then
+     * compared. */
     struct Stretch {
         std::size_t first, end, group;
     };
@@ -65,7 +66,7 @@ struct Summary {
     bool fits_cell(const Change &read) const;
 };
 
-/* Returns it with all its public bytes unknown. */
+/* Returns the content with all its public bytes unknown. */
 inline Content blurred(const Content &content) {
     u64 hidden = hidden_bytes(content);
     return {content.bits & hidden, content.unknown | ~hidden,
@@ -74,9 +75,9 @@ inline Content blurred(const Content &content) {
 
 struct Routine {
     std::vector<std::unique_ptr<Summary>> summaries; /* the most recently useful first */
-    u64 cost = ALL;                                  /* of interpreting it the last time */
-    u64 steps = ALL;                                 /* the part of that which was no replay */
-    u64 misses = 0;                                  /* in a row */
+    u64 cost = ALL;                                  /* the work of interpreting it the last time */
+    u64 steps = ALL; /* the steps that were really interpreted in that time */
+    u64 misses = 0;  /* tries in a row in which no summary fitted */
 
     /* Says whether to look for a summary this time, and to record one if none fits. */
     bool is_worth_trying();
@@ -87,21 +88,22 @@ struct Routine {
     void remember(Machine &machine, Summary summary);
 };
 
-/* Follows one run of a routine. */
+/* Watches one run of a routine, to make a summary of it. */
 class Recording {
   public:
-    /* Starts it. `level` counts the recordings around it, and is at most ECHO_LEVELS. */
+    /* Starts recording. `level` counts the enclosing recordings, and is at most ECHO_LEVELS. */
     Recording(Machine &machine, unsigned level);
 
-    /* Describes a run that has one exit, at which the machine stands. Precedes `settle`. */
+    /* Summarises a run that has one exit, at which the machine stands. Call it before `settle`. */
     Summary summarise(Journal::Mark epoch, Position exit);
 
-    /* Removes this recording's echoes from the state at an exit. */
+    /* These two replace this recording's echoes, in the state at an exit, by the echoes that the
+     * registers had on entry. The first also resolves FROM_ENTRY in the registers' writers. */
     void settle(Word *registers, Origin *writers);
     void settle(Content &content);
 
-    /* Settles the machine's own state, and passes what the routine read to the recording around
-     * it. */
+    /* Settles the machine's own state, and passes on what the routine read to the enclosing
+     * recording. */
     void finish(Journal::Mark epoch);
 
   private:

@@ -2,8 +2,8 @@
  *
  * Every function here is sound: whatever values the unknown bits of its inputs have, the true
  * result agrees with the known bits of its output, and depends on nothing that the output's taint
- * does not name. Unless they say otherwise they take numbers, not pointers: placement.h turns one
- * into the other. */
+ * does not name. Unless they say otherwise, the functions take numbers and not pointers.
+ * placement.h converts a pointer to a number. */
 #pragma once
 
 #include <cstdint>
@@ -17,10 +17,12 @@ using i64 = std::int64_t;
 using u128 = unsigned __int128;
 using i128 = __int128;
 
-/* For what nearly every instruction runs. A Word that passes through memory stalls the load. */
+/* Forces inlining of code that nearly every instruction runs. A call would pass Words through
+ * memory, where loading them stalls the CPU. */
 #define HOT [[gnu::always_inline]] inline
 
-/* What unknown bits may depend on. Without any taint they are public: the same for all secrets. */
+/* A taint is a set of flags that says what unknown bits may depend on. Unknown bits without any
+ * taint are public: they are the same for all values of the secrets. */
 using Taint = u16;
 constexpr Taint PUBLIC = 0;
 constexpr Taint SECRET_EXPONENT = 1, SECRET_BASE = 2, SECRET_MODULUS = 4;
@@ -30,8 +32,8 @@ constexpr Taint UNMODELLED = 16;   /* the model lost track of it */
 constexpr Taint NOT_COMPUTED = 32; /* public, but the result of a rule that does not work it out */
 constexpr Taint DOUBTFUL = UNINITIALISED | UNMODELLED;
 
-/* Only in a register whose low byte was written alone: the other taints are that byte's, and the
- * rest holds leftovers. All but a read of that byte must go through `whole_taint`. */
+/* Marks a register whose low byte was written alone. The other taints then describe that byte, and
+ * the upper bytes hold leftovers. Any read of more than the low byte must use `whole_taint`. */
 constexpr Taint LOW_BYTE_ONLY = 64;
 
 inline Taint whole_taint(Taint taint) {
@@ -41,24 +43,27 @@ inline Taint whole_taint(Taint taint) {
     return (taint & ~LOW_BYTE_ONLY) | ((taint & SECRET) != 0 ? SECRET : UNMODELLED);
 }
 
-/* The unknown address of an object, or a sum of such addresses. See placement.h. */
+/* A base stands for the unknown address of an object, or for a sum of such addresses. A plain
+ * number has the base ABSOLUTE. See placement.h. */
 using Base = u32;
 constexpr Base ABSOLUTE = 0;
 
-/* A base may have a label on top. Words with one label have the same subset of `unknown`, so they
- * differ by just their `bits`. All but a plain move or a sum must drop it. See labels.h. */
+/* The high bits of a base may hold a label. In all words with the same label, the unknown bits have
+ * the same value, so two such words differ by exactly the difference of their `bits`. Every
+ * operation but a plain move or a sum must drop the label. See labels.h. */
 constexpr Base FIRST_LABEL = 1 << 20;
 constexpr Base AT_MOST = 0 - FIRST_LABEL; /* the label that only flags have */
 
-/* The register that a value is an untouched copy of, or 0. See summary.h. Where it is
- * neither, it may be a tag: see scout.h. */
+/* An echo says where a value came from, and survives only plain moves. Below FIRST_TAG, it names
+ * the register that held the value when a routine began (see summary.h). From there on it is a tag,
+ * which names the instruction that computed the value (see scout.h). 0 means neither. */
 using Echo = u16;
 
 constexpr u64 ALL = ~u64{0};
 
-/* Its value is base + bits + any subset of `unknown`.
- * A word without unknown bits has no taint. In a number, bits & unknown == 0. A pointer need not
- * obey that, so that a table loses nothing by starting at an odd offset. */
+/* A word's value is base + bits + any subset of `unknown`. A word without unknown bits has no
+ * taint. In a number, bits & unknown == 0. A pointer need not obey that rule, so a pointer into a
+ * table that starts at an unaligned offset loses no precision. */
 struct Word {
     u64 bits = 0;
     u64 unknown = 0;
@@ -72,13 +77,13 @@ struct Word {
     bool is(u64 value) const {
         return is_constant() && bits == value;
     }
-    /* The greatest value, and also the bits that may be set. */
+    /* Returns the greatest possible value, which is also the mask of the bits that may be set. */
     u64 most() const {
         return bits | unknown;
     }
 };
 
-/* Says whether they stand for the same set of values, not whether they are equal. */
+/* Says whether two words stand for the same set of values. Their real values may still differ. */
 inline bool alike(const Word &a, const Word &b) {
     return a.bits == b.bits && a.unknown == b.unknown && a.base == b.base && a.taint == b.taint;
 }
@@ -108,7 +113,7 @@ constexpr Word anything(unsigned taint, unsigned width = 64) {
     return partly(0, low_mask(width), taint);
 }
 
-/* Some function of inputs that have that taint between them. */
+/* Returns an unknown result that a rule does not work out. `taint` is that of all its inputs. */
 inline Word function_of(unsigned taint, unsigned width = 64) {
     return anything((taint & SECRET) != 0 ? taint : taint | NOT_COMPUTED, width);
 }
@@ -126,7 +131,7 @@ inline Word sign_extend(const Word &a, unsigned width) {
     return partly(as_signed(a.bits, width), as_signed(a.unknown, width), a.taint);
 }
 
-/* Counts are below 64. */
+/* The shifts take counts below 64. */
 inline Word shift_left(const Word &a, unsigned count) {
     return partly(a.bits << count, a.unknown << count, a.taint);
 }
@@ -166,7 +171,7 @@ inline Word operator^(const Word &a, const Word &b) {
     return partly(a.bits ^ b.bits, a.unknown | b.unknown, a.taint | b.taint);
 }
 
-/* Of a single bit. */
+/* Negates a single bit. */
 inline Word operator!(const Word &a) {
     return a ^ constant(1);
 }
@@ -180,14 +185,15 @@ inline Word is_zero(const Word &a) {
     return a.bits != 0 ? constant(0) : partly(1, a.unknown != 0, a.taint);
 }
 
-/* Carries only grow with the inputs, so one that the least and the greatest sum share is known. */
+/* A carry can only grow with the inputs. So if it is the same in the least and the greatest sum, it
+ * is known. */
 inline Word operator+(const Word &a, const Word &b) {
     u64 least = a.bits + b.bits;
     u64 greatest = least + a.unknown + b.unknown;
     return partly(least, (least ^ greatest) | a.unknown | b.unknown, a.taint | b.taint);
 }
 
-/* A pointer's offset plus a constant, as a number. */
+/* Returns a pointer's offset plus a constant, as a number. */
 inline Word offset_of(const Word &pointer, u64 added = 0) {
     return constant(pointer.bits + added) + partly(0, pointer.unknown, pointer.taint);
 }
@@ -196,7 +202,7 @@ template <typename Value> HOT bool has_label(const Value &value) {
     return value.base >= FIRST_LABEL;
 }
 
-/* With a label, a number too may have bits & unknown != 0. */
+/* Drops the label. A labelled number may have bits & unknown != 0, so this restores that rule. */
 HOT Word unlabelled(Word a) {
     if (__builtin_expect(has_label(a), 0)) {
         a.base %= FIRST_LABEL;
@@ -208,7 +214,8 @@ HOT Word unlabelled(Word a) {
     return a;
 }
 
-/* Either of two numbers or pointers, chosen by something with that taint. */
+/* Returns a word that covers both `a` and `b`. `chooser` is the taint of what decides between
+ * them. */
 inline Word either(const Word &a, const Word &b, Taint chooser = PUBLIC) {
     unsigned taint = a.taint | b.taint | chooser;
     if (a.base != b.base) {
@@ -236,7 +243,7 @@ struct Sum {
     Word value, carry;
 };
 
-/* a + b + carry, for numbers of `width` bits and a carry of one. */
+/* Returns a + b + carry, for numbers of `width` bits and a carry of one bit. */
 inline Sum add_with_carry(const Word &a, const Word &b, const Word &carry, unsigned width) {
     u64 mask = low_mask(width);
     unsigned taint = a.taint | b.taint | carry.taint;
@@ -247,7 +254,7 @@ inline Sum add_with_carry(const Word &a, const Word &b, const Word &carry, unsig
             partly(least > mask, (least > mask) != (greatest > mask), taint)};
 }
 
-/* Unsigned a < b. */
+/* Returns the bit a < b, for unsigned numbers. */
 inline Word is_below(const Word &a, const Word &b) {
     bool surely = a.most() < b.bits;
     bool possibly = a.bits < b.most();
@@ -259,8 +266,8 @@ inline Word is_less(const Word &a, const Word &b, unsigned width) {
     return is_below(a ^ sign, b ^ sign);
 }
 
-/* The low 64 bits. Unknown bits reach no lower than the other factor's zeros push them, and no
- * higher than the greatest product. */
+/* Returns the low 64 bits of the product. Its unknown bits start at an unknown bit of one factor,
+ * shifted left by the trailing zeros of the other. They end at the top of the greatest product. */
 inline Word operator*(const Word &a, const Word &b) {
     auto lowest = [](u64 x, u64 y) { return (x & (0 - x)) * (y & (0 - y)); };
     u64 starts = lowest(a.unknown, b.most()) | lowest(b.unknown, a.most());
@@ -269,12 +276,12 @@ inline Word operator*(const Word &a, const Word &b) {
     return partly(a.bits * b.bits, (starts | (0 - starts)) & reach, a.taint | b.taint);
 }
 
-/* Any number from `least` to `greatest`. */
+/* Returns a word that covers every number from `least` to `greatest`. */
 inline Word between(u64 least, u64 greatest, unsigned taint) {
     return partly(least, fill_down(least ^ greatest), taint);
 }
 
-/* The unsigned product without its low `width` bits, for factors of that width. */
+/* Returns the high half of the unsigned product of two factors of `width` bits. */
 inline Word product_high(const Word &a, const Word &b, unsigned width) {
     u64 least = u64(u128{a.bits} * b.bits >> width);
     u64 greatest = u64(u128{a.most()} * b.most() >> width);
@@ -290,7 +297,8 @@ inline Word signed_product_high(const Word &a, const Word &b, unsigned width) {
     return are_positive ? product_high(a, b, width) : anything(a.taint | b.taint, width);
 }
 
-/* The zeros before the first one lie between those of the greatest and the least value. */
+/* Counts the leading or trailing zeros. The count lies between those of the greatest and the least
+ * possible value. */
 inline Word zeros_at_end(const Word &value, unsigned width, bool leading) {
     auto count = [&](u64 bits) -> u64 {
         if (bits == 0) {
@@ -305,12 +313,13 @@ inline Word ones_in(const Word &a) {
     return between(__builtin_popcountll(a.bits), __builtin_popcountll(a.most()), a.taint);
 }
 
-/* A single bit in each of `width` places. */
+/* Returns `width` copies of a single bit. */
 inline Word everywhere(const Word &truth, unsigned width) {
     return truncate(sign_extend(truth, 1), width);
 }
 
-/* Returns `operation(count)` for whichever value the count has. It has at most 8 unknown bits. */
+/* Returns a word that covers `operation(count)` for every value of the count, which must have at
+ * most 8 unknown bits. */
 template <typename Operation> Word for_any_count(const Word &count, Operation operation) {
     Word result = operation(count.bits);
     for (u64 some = count.unknown; some != 0; some = (some - 1) & count.unknown) {
