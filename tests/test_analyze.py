@@ -2,6 +2,7 @@
 
 import gzip
 import json
+import re
 
 import numpy as np
 import pytest
@@ -10,7 +11,7 @@ from ctexp.harness.errors import InputError
 from ctexp.leakage.dudect import sheet
 from ctexp.leakage.dudect.analyze import analyze
 from ctexp.leakage.dudect.criteria import Criteria
-from ctexp.scripts.running.replay import simulate
+from ctexp.scripts.running.replay import show_replay, simulate
 
 
 def paired_rows(shift, count=2000):
@@ -186,3 +187,13 @@ def test_limits_and_truncation(judged, monkeypatch):
     monkeypatch.setattr(sheet, "MAX_SAMPLES", 100)
     with pytest.raises(InputError, match="limit of 100 samples"):
         judged(CLEAN)
+
+
+def test_replay_finds_a_planted_leak_and_none_in_a_clean_recording(tmp_path, capsys):
+    for shift in (0, 300):
+        (tmp_path / f"paired-{shift}.csv").write_text(as_csv(paired_rows(shift)))
+    show_replay(tmp_path, offsets=10, runs=2)
+    printed = capsys.readouterr().out
+    assert re.search(r"at d = 300 +[\d,]+ +over 4,000 +over 4,000", printed)
+    assert re.search(r"False alarms.* 0 of 2 +0 of 2 +0 of 2", printed)
+    assert re.search(r"inside the 95% interval +2 of 2 +none +none", printed)

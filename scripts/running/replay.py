@@ -129,13 +129,15 @@ def show_replay(folder: Path, offsets: int, runs: int) -> None:
         rows.append([label, *_detection(recordings[planted], offsets)])
 
     rng = np.random.default_rng(0)
+    no_interval = ["none"] * len(_DUDECT_LIMITS)  # dudect does not bound a shift.
     if clean := recordings.get(0):
         label = f"False alarms at α = {NULL_ALPHA:g}, looking after every pair"
         rows.append([label, *_count(runs, lambda: _false_alarms(clean, rng))])
         pairs = clean.as_pairs(clean.is_one, clean.ticks)
         low, high = ShiftSequence(pairs).interval(len(pairs), ALPHA) or (-math.inf, math.inf)
         label = f"Interval width from {len(clean.ticks):,} samples with no leak"
-        rows.append([label, f"{high - low:.0f} ticks", "none", "none"])
+        rows.append([label, f"{high - low:.0f} ticks", *no_interval])
     label = f"Simulated shifts always inside the {1 - COVERAGE_ALPHA:.0%} interval"
-    rows.append([label, *_count(runs, lambda: [always_covers(rng, 5000, COVERAGE_ALPHA)])])
+    covered = _count(runs, lambda: [always_covers(rng, 5000, COVERAGE_ALPHA)])
+    rows.append([label, *covered, *no_interval])
     console().print(grid(Table(words("") + numbers(*headings), rows, "The timing test, replayed")))
