@@ -128,10 +128,12 @@ def test_a_run_is_not_resumed_with_another_timer():
         ([arm(skipped("a", "prove", "cpu"))], True, 0),  # for x86-64 only, and examined there
         ([arm(skipped("b", "prove", "cpu"))], True, 3),
         ([arm(skipped("b", "prove", "cpu"))], False, 0),
+        ([skipped("b", "prove", "cpu")], True, 3),  # It needs a feature that the host lacks.
+        ([skipped("b", "prove", "cpu")], False, 0),
         ([arm(skipped("a", "prove", "size"))], True, 3),
     ],
 )
-def test_what_arm_left_unexamined_is_no_pass(more, named, status):
+def test_what_a_cpu_left_unexamined_is_no_pass(more, named, status):
     results = run_of(proved("a", **CLAIMED), *more, run={"named_impls": named})
     assert status_of(results) == status
 

@@ -120,8 +120,7 @@ class _Named:
         return is_named and not (cell.skip_cause == "size" and ran)
 
     def _implementation(self, cell: Cell) -> bool:
-        """Says whether a named implementation could not be built, or has a claim that is
-        unexamined.
+        """Says whether a named implementation could not be built, or has an unexamined claim.
 
         A claim is unexamined if the code declined every size, or could run on none of the targets.
         """
@@ -131,7 +130,7 @@ class _Named:
             return True
         if _is_one_shard(self._results) or not (cell.role.examines_binary and is_at_stake(cell)):
             return False
-        if cell.skip_cause == "cpu" and cell.architecture:
+        if cell.skip_cause == "cpu":
             return (cell.impl, cell.secret) not in self._examined
         return (cell.impl, cell.secret, cell.architecture) not in self._supported
 

@@ -150,7 +150,12 @@ def _title(cells: Sequence[Cell]) -> str:
     first = cells[0]
     if audit_of(first):
         return f"{first.impl} has no proof{leaks.with_builds(cells)}."
-    verbs = {"skipped": "was skipped", "error": "had an error", "inconclusive": "is inconclusive"}
+    was, is_ = ("were", "are") if len({cell.engine for cell in cells}) > 1 else ("was", "is")
+    verbs = {
+        "skipped": f"{was} skipped",
+        "error": "had an error",
+        "inconclusive": f"{is_} inconclusive",
+    }
     verb = verbs.get(first.verdict, "cannot decide the claim")
     if is_substitute(first):
         verb = "examined only another binary"
