@@ -245,6 +245,34 @@ def test_what_a_secret_branch_decides_counts(leaves, modexp, place):
     assert place in totals(leaves(modexp))
 
 
+def test_a_choice_counts_in_the_next_call_although_it_leads_to_no_new_state(leaves):
+    """Call 1 stores an unknown public value, call 2 chooses one, and call 3 leaves it behind."""
+    helpers = "APART void deep(limb n) { volatile limb t[200]; t[0] = n; KEEP(t); }"
+    modexp = "deep(c->other); c->other = c->calls ? choose(e) : hide((limb)b) >> 8; c->calls = 1;"
+    outcome = leaves(f"{modexp} burn(512);", helpers=CHOOSE + helpers, expects_erasure=True)
+    assert "deep" in bytes_by_function(outcome, "stack")
+
+
+@pytest.mark.exhaustive
+def test_the_return_address_is_not_blamed_on_an_earlier_call(leaves):
+    outcome = leaves("while (by_chance(b)) c->other = choose(e);", helpers=CHOOSE)
+    assert bytes_by_function(outcome, "stack").keys() <= {"modexp", "choose"}
+
+
+def test_a_freed_block_counts_although_another_size_has_freed_it_first(leaves):
+    helpers = """static volatile int has_other_size;
+        APART void drop(limb n) { saves(); limb *p = malloc(8); *p = n; KEEP(p); free(p); }"""
+    outcome = leaves(
+        "drop(b[0]); if (has_other_size) drop(e[0]); KEEP(c);",
+        prepare="if (bits != 256) has_other_size = 1;",
+        helpers=helpers,
+        secrets=frozenset({"exponent", "base"}),
+        bits=256,
+        other_bits=(128,),
+    )
+    assert "heap" in totals(outcome)
+
+
 def test_a_secret_branch_leaves_nothing_once_all_is_wiped(leaves):
     helpers = "APART void maybe(const limb *e) { if (e[0] & 1) in_frame(&public); KEEP(e); }"
     assert in_memory(leaves("maybe(e); burn(2048);", helpers=helpers)) == {}

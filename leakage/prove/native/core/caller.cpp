@@ -139,6 +139,7 @@ Paths Caller::call(const Path &from, u64 function, const std::vector<Word> &argu
     for (std::size_t i = 0; i < arguments.size(); i++) {
         machine_.registers[convention.arguments[i]] = arguments[i];
     }
+    machine_.address = function; /* which counts as the writer of the return address */
     front_end_.enter(machine_, CALLER);
     Instruction &entry = program_.at(function);
     entry.entered = true;

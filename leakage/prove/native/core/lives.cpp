@@ -88,6 +88,11 @@ void Lives::follow_other_sizes() {
 
 /* Adds the state that a call left to the known states, and returns its world. */
 World &Lives::arrive(World &from, const Path &whole, u64 bits, Life life) {
+    /* Once a secret has decided a branch, any unknown value of a state may be that secret's. So the
+     * calls that were followed before may leave residue that was not counted. */
+    if (Taint now = machine_.path_secrets(); std::exchange(path_secrets_, now) != now) {
+        states_.unsettle_all();
+    }
     Sharing::Parts parts = sharing_.divide(whole, from.path);
     for (const Change &change : machine_.keeps_remains ? parts.lost : std::vector<Change>{}) {
         machine_.residue.add_lost(*change.cell, change.content);

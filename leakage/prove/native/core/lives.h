@@ -49,5 +49,6 @@ class Lives {
     const Request &request_;
     Sharing sharing_;
     States states_;
-    std::map<u64, Size> sizes_; /* by their bits */
+    std::map<u64, Size> sizes_;   /* by their bits */
+    Taint path_secrets_ = PUBLIC; /* as they were after the last call */
 };

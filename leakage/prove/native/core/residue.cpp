@@ -160,8 +160,7 @@ void Residue::add_lost(const Cell &cell, const Content &content) {
 }
 
 /* Residue from contexts of other sizes is left to their own proofs, unless this size has none in
- * that place. A summary that another size recorded may have been replayed for this one, and a
- * replay counts nothing. */
+ * that place. */
 std::string Residue::json_members() const {
     std::vector<std::string> places;
     std::set<std::string> own;

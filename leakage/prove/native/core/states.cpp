@@ -107,6 +107,15 @@ void States::add_context(World &world, Path own, u64 bits, bool is_fresh) {
     world.contexts.push_back({{std::move(own)}, bits, is_fresh});
 }
 
+void States::unsettle_all() {
+    for (World &world : worlds) {
+        world.is_settled = false;
+        for (ContextState &context : world.contexts) {
+            context.is_settled = false;
+        }
+    }
+}
+
 void States::spread_contexts() {
     for (World &from : worlds) {
         for (World &to : worlds) {

@@ -52,6 +52,9 @@ class States {
     /* Copies each world's contexts to the worlds that a call on another context leads to. */
     void spread_contexts();
 
+    /* Makes every call from every state be followed again. */
+    void unsettle_all();
+
   private:
     bool fits(const State &state, const Path &path);
     bool covers(const State &state, const Path &path);

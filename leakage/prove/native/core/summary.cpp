@@ -142,6 +142,7 @@ bool Summary::fits_registers(const Machine &machine) const {
            std::all_of(inputs.begin(), inputs.end(), is_same) &&
            (!machine.keeps_remains ||
             (branched == machine.report.branched &&
+             (!frees_residue || is_other_size == machine.residue.call.is_other_size) &&
              std::all_of(given_up.begin(), given_up.end(), leaves_the_same)));
 }
 
@@ -213,6 +214,8 @@ Summary Recording::summarise(Journal::Mark epoch, Position exit) {
     Summary summary;
     summary.exit = exit;
     summary.branched = branched_;
+    summary.frees_residue = machine_.residue.unwiped_blocks != unwiped_blocks_;
+    summary.is_other_size = machine_.residue.call.is_other_size;
     summary.steps = machine_.report.steps + machine_.report.steps_reused - steps_;
     summary.visits = machine_.report.visits;
     if (!summary.visits.empty()) {
@@ -270,7 +273,6 @@ Summary Recording::summarise(Journal::Mark epoch, Position exit) {
 
 void Recording::summarise_writers(Summary &summary) {
     Memory &memory = machine_.memory;
-    summary.frees_residue = machine_.residue.unwiped_blocks != unwiped_blocks_;
     for (const auto &[cell, was] : summary.reads) {
         if (memory.journal.is_written_in_epoch(*cell) && must_name_writer(machine_, was) &&
             (summary.frees_residue ||

@@ -44,7 +44,10 @@ struct Summary {
      * a block that holds residue. */
     std::vector<std::pair<const Cell *, Writer>> read_writers;
     std::vector<std::pair<unsigned, Origin>> register_writers; /* by slot, where it sets them */
-    bool frees_residue = false;
+
+    /* A replay counts no freed block. So a summary that frees residue serves either the proof's own
+     * size or the other sizes, whose counts are kept apart. */
+    bool frees_residue = false, is_other_size = false;
 
     /* If set, the unknown public bytes in `reads` match any public bytes. Only an audit sets it. */
     bool is_blurred = false;
