@@ -361,6 +361,9 @@ class ImplInfo(Record):
     claims: dict[str, Claim] = {}
     erases: list[str] | None = Field(None, description="The secrets that it claims to erase")
     max_exponent_bits: int | None = None
+    cpu: list[str] | None = Field(
+        None, description="The CPU features that its manifest asks for; null if not recorded"
+    )
     model_claims: list[Kind] | None = Field(
         None, description="The kinds of finding that the manifest's [ops] table forbids"
     )

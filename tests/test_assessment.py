@@ -234,8 +234,8 @@ def test_the_grid_of_compilers_does_not_hide_an_accepted_leak():
     accepted = proved("x", finding("branch", accepted="Reviewed."), **CLAIMED)
     (line,) = run_tables.compilers(Summary(run_of(clean, accepted))).rows
     assert [(entry.state, entry.text) for entry in line[2:]] == [
-        ("proved", "proved"),
-        ("accepted", "proved but for accepted findings"),
+        ("proved", "proved at 2048"),
+        ("accepted", "proved at 2048 but for accepted findings"),
     ]
 
 

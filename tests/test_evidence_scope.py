@@ -87,7 +87,7 @@ def test_a_pass_counts_the_claims_that_nothing_examined():
     texts = [
         markdown(counts(Assessment(run_of(timed("x", 1), *both[:n], impls=impls)))) for n in (0, 2)
     ]
-    assert texts == ["Claims: 2 not examined.", "Claims: 2 proved."]
+    assert texts == ["Claims: 2 not examined.", "Claims: 2 proved (only at 2048 bits)."]
 
 
 def test_the_first_thing_to_fix_says_that_it_is_of_another_binary():

@@ -4,19 +4,20 @@ from collections.abc import Iterator, Mapping, Sequence
 from dataclasses import dataclass
 from enum import Enum, auto
 
-from ctexp.harness.assessment.claims import is_at_stake
+from ctexp.harness.assessment.claims import FORBIDDEN, is_at_stake
 from ctexp.harness.assessment.erasure import undecided_claims
 from ctexp.harness.assessment.evidence import (
     ANSWERED,
     Evidence,
     Strength,
     is_same_binary,
+    is_substitute,
     lacks_proof,
     settles_claim,
 )
 from ctexp.harness.coordinates import Coordinates
 from ctexp.harness.findings import Finding, Frame
-from ctexp.harness.results import Cell, Results
+from ctexp.harness.results import Cell, ImplInfo, Results
 from ctexp.harness.roles import Role
 from ctexp.harness.terms import State
 
@@ -73,7 +74,7 @@ def _is_undecided(results: Results, evidence: Evidence, alike: Sequence[Evidence
     if cell.suspect:
         return not any(_has_seen(each, cell.block.doubted_place()) for each in settling)
     # Tests can stand in for a missing proof. They take only single sizes, so the cell for all other
-    # sizes needs no stand-in.
+    # sizes needs no stand-in, unless `_only_searched` finds no single size.
     if lacks_proof(cell):
         return not settling and not cell.is_for_all_sizes
     if evidence.is_beside_the_point:
@@ -81,7 +82,18 @@ def _is_undecided(results: Results, evidence: Evidence, alike: Sequence[Evidence
     return cell.verdict == "inconclusive" and not is_only_out_of_time(cell, alike)
 
 
-def _is_excused_by_baseline(cell: Cell) -> bool:
+def _only_searched(results: Results) -> set[int]:
+    """Returns the ids of the cells for all sizes that leave their claim open at every size.
+
+    Such a cell has no proof, and its build declined all the single sizes that the run tried.
+    """
+    proofs = [cell for cell in results.cells if cell.role is Role.PROOF]
+    single = {(c.coordinates.build, c.secret) for c in proofs if c.bits and c.skip_cause != "size"}
+    unproved = (c for c in proofs if c.is_for_all_sizes and lacks_proof(c) and is_at_stake(c))
+    return {id(cell) for cell in unproved if (cell.coordinates.build, cell.secret) not in single}
+
+
+def is_excused_by_baseline(cell: Cell) -> bool:
     """Says whether a run against a baseline may pass although this cell has no answer.
 
     A gate runs on whichever machine is free, which may be noisy or lack a CPU feature.
@@ -97,6 +109,12 @@ class _Named:
         ran = [cell for cell in results.cells if cell.verdict != "skipped"]
         self._engines_ran = {(cell.engine, cell.architecture) for cell in ran}
         self._examined = {(cell.impl, cell.secret) for cell in ran if cell.role.examines_binary}
+        self._answered = {
+            (cell.impl, secret)
+            for cell in ran
+            for secret in (None, None if cell.role is Role.MODEL else cell.secret)
+        }
+        self._modelled = {cell.impl for cell in ran if cell.role is Role.MODEL}
         self._supported = {
             (cell.impl, cell.secret, cell.architecture)
             for cell in results.cells
@@ -123,13 +141,23 @@ class _Named:
         """Says whether a named implementation could not be built, or has an unexamined claim.
 
         A claim is unexamined if the code declined every size, or could run on none of the targets.
+        That the results are right counts as a claim, and a speed does not.
         """
         if not self._results.run.named_impls:
             return False
         if cell.skip_cause == "host":
             return True
-        if _is_one_shard(self._results) or not (cell.role.examines_binary and is_at_stake(cell)):
+        if _is_one_shard(self._results) or cell.role in (Role.SPEED, Role.APPLICATION):
             return False
+        info = self._results.impls.get(cell.impl, ImplInfo())
+        if cell.role is Role.MODEL:
+            is_unmodelled = cell.skip_cause == "size" and cell.impl not in self._modelled
+            return is_unmodelled and bool(info.model_claims)
+        claims_erasure = cell.role is Role.PROOF and cell.secret in (info.erases or ())
+        if not (is_at_stake(cell) or claims_erasure):
+            return False
+        if not cell.role.examines_binary:
+            return (cell.impl, cell.secret) not in self._answered
         if cell.skip_cause == "cpu":
             return (cell.impl, cell.secret) not in self._examined
         return (cell.impl, cell.secret, cell.architecture) not in self._supported
@@ -137,6 +165,7 @@ class _Named:
 
 def _of_cells(results: Results, alike: Alike) -> Iterator[Gap]:
     was_named = _Named(results)
+    unexamined = set() if _is_one_shard(results) else _only_searched(results)
     nothing_ran = all(cell.verdict == "skipped" for cell in results.cells)
 
     def cause(evidence: Evidence, others: Sequence[Evidence]) -> GapCause | None:
@@ -147,9 +176,9 @@ def _of_cells(results: Results, alike: Alike) -> Iterator[Gap]:
             return GapCause.INCOMPLETE
         if cell.skip_cause == "failed":  # The failure that it was skipped for is a cell of the run.
             return None
-        if results.gate and _is_excused_by_baseline(cell):
+        if results.gate and is_excused_by_baseline(cell):
             return None
-        if _is_undecided(results, evidence, others):
+        if id(cell) in unexamined or _is_undecided(results, evidence, others):
             return GapCause.UNDECIDED
         return GapCause.NAMED if was_named(cell) else None
 
@@ -185,6 +214,21 @@ def _refutations(alike: Sequence[Evidence]) -> Iterator[Gap]:
                 yield Gap(GapCause.REFUTED, text=text)
 
 
+def _outdated_verdicts(results: Results) -> Iterator[str]:
+    """Yields a message for each leak that was allowed then, and that the claim now forbids.
+
+    A merged run may have cells from before the claim was made.
+    """
+    for cell in (c for c in results.cells if c.claim and not (c.breaks_claim or is_substitute(c))):
+        claim = results.impls.get(cell.impl, ImplInfo()).claims.get(str(cell.secret), "none")
+        newly = FORBIDDEN[claim] - FORBIDDEN[cell.claim or claim]
+        if any(found.kind in newly and not found.accepted for found in cell.findings):
+            yield (
+                f"{cell.impl} now claims {claim} for the {cell.secret}, but an earlier run with a"
+                " weaker claim found a leak that would break it. Repeat that run."
+            )
+
+
 def _missing(results: Results) -> Iterator[str]:
     gate, is_whole = results.gate, not _is_one_shard(results)
     for text in gate.lost if gate else ():
@@ -197,9 +241,10 @@ def _missing(results: Results) -> Iterator[str]:
 
 
 def gaps_of(results: Results, alike: Alike) -> list[Gap]:
+    undecided = dict.fromkeys([*undecided_claims(results), *_outdated_verdicts(results)])
     return [
         *(gap for each in alike.values() for gap in _refutations(each)),
         *(Gap(GapCause.INCOMPLETE, text=text) for text in _missing(results)),
-        *(Gap(GapCause.UNDECIDED, text=text) for text in undecided_claims(results)),
+        *(Gap(GapCause.UNDECIDED, text=text) for text in undecided),
         *_of_cells(results, alike),
     ]

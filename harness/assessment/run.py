@@ -120,7 +120,9 @@ class Assessment:
             cells = [*row.of(secret=secret), *filter(self._keeps_from_passing, blinded)]
             claim = next((c.claim for c in cells if c.claim), info.claims.get(secret, "none"))
             known = self._by_size(cells, timed, FORBIDDEN[claim] or FORBIDDEN["constant-time"])
-            yield secret, Standing(secret, claim, FORBIDDEN[claim], known, self.sightings(cells))
+            searches = (c for c in cells if c.is_for_all_sizes and c.skip_cause != "size")
+            has_failed, seen = any(map(self._says_nothing, searches)), self.sightings(cells)
+            yield secret, Standing(secret, claim, FORBIDDEN[claim], known, seen, has_failed)
         for model in (each for each in plugins.engines() if each.role is Role.MODEL):
             cells = [cell for cell in row.cells if cell.engine == model.name]
             claimed = model.finds.intersection(info.model_claims or ())

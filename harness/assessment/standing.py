@@ -58,6 +58,7 @@ class Standing:
     forbidden: frozenset[Kind]
     known: Sequence[Knowledge]  # for each size that was asked about or timed
     sightings: Sequence[Sighting]
+    search_failed: bool = False  # The cell for all other sizes has no proof, and is not in `known`.
     is_modelled: bool = False
 
     @property
@@ -77,6 +78,13 @@ class Standing:
     def is_unexamined(self) -> bool:
         """Says whether there is no evidence at any size."""
         return not any(each.strength for each in self.known)
+
+    @property
+    def only_sizes(self) -> list[int]:
+        """The sizes that it is limited to. It is empty if it is about all sizes, or has none."""
+        if any(each.is_for_all_sizes for each in self.known):
+            return []
+        return [each.bits for each in self.known if each.bits]
 
     @property
     def leaking_kinds(self) -> list[Kind]:
@@ -102,6 +110,8 @@ class Standing:
         for cell in filter(is_proof, self.cells):
             for what, ranges in cell.block.left_out().items():
                 left[what] += ranges
+        if self.search_failed and self.strength > Strength.TESTED:
+            left["other sizes"] = []
         return dict(left)
 
     def at(self, bits: int | None) -> Knowledge | None:

@@ -39,6 +39,12 @@ def some(names: Iterable[str], most: int) -> str:
     return ", ".join(distinct[:most]) + more
 
 
+def joined(names: Iterable[str]) -> str:
+    """Lists the distinct names as in "a, b and c"."""
+    *others, last = list(dict.fromkeys(names)) or [""]
+    return f"{', '.join(others)} and {last}" if others else last
+
+
 def spans(ranges: Iterable[tuple[int, int]], most: int = 8) -> str:
     """Returns a text such as "512, 1024, 4097 to 16384".
 
@@ -53,5 +59,5 @@ def spans(ranges: Iterable[tuple[int, int]], most: int = 8) -> str:
             merged.append([first, last])
     texts = [str(first) if first == last else f"{first} to {last}" for first, last in merged]
     if len(texts) > most:
-        return f"many lengths between {merged[0][0]} and {merged[-1][1]}"
+        return f"many values between {merged[0][0]} and {merged[-1][1]}"
     return ", ".join(texts)

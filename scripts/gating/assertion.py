@@ -7,6 +7,7 @@ from ctexp.harness.assessment.run import Assessment
 from ctexp.harness.assessment.standing import Standing
 from ctexp.harness.display import verdicts
 from ctexp.harness.display.text import listed
+from ctexp.harness.results import ImplInfo
 
 
 def _shortfall(standing: Standing, proved: bool) -> str | None:
@@ -16,6 +17,21 @@ def _shortfall(standing: Standing, proved: bool) -> str | None:
         return None
     lack = "is not proved for all inputs" if standing.strength else "was not examined"
     return f"{lack}. What is known: {verdicts.of_standing(standing).text}"
+
+
+def _erasures(
+    assessment: Assessment, secrets: Collection[str], proved: bool
+) -> Iterator[str | None]:
+    """Yields for each claim of erasure what its evidence lacks, or None if it lacks nothing."""
+    for row in assessment.rows:
+        erases = assessment.results.impls.get(row.impl, ImplInfo()).erases or ()
+        for secret in (each for each in erases if each in secrets):
+            standing = assessment.standings(row)[secret]
+            if not any(cell.erasure for cell in standing.cells):
+                text: str | None = "was not examined. Only the engine prove can do that"
+            else:
+                text = _shortfall(standing, proved) if proved else None
+            yield text and f"{row.label}: the claim to erase the {secret} {text}."
 
 
 def shortfalls(assessment: Assessment, secrets: Collection[str], proved: bool) -> Iterator[str]:
@@ -32,8 +48,10 @@ def shortfalls(assessment: Assessment, secrets: Collection[str], proved: bool) -
         for standing in assessment.standings(row).values()
         if standing.is_claimed and standing.secret in secrets
     ]
-    if not claims:  # Any leak of these would pass.
+    erasures = list(_erasures(assessment, secrets, proved))
+    if not (claims or erasures):  # Any leak of these would pass.
         yield f"Nothing is claimed for the {' or the '.join(secrets)}: set [claims] in impl.toml."
     for row, standing in claims:
         if text := _shortfall(standing, proved):
             yield f"{row.label}: the claim for the {standing.secret} ({standing.claim}) {text}."
+    yield from filter(None, erasures)

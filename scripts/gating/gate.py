@@ -14,6 +14,7 @@ from ctexp.harness.coordinates import Coordinates
 from ctexp.harness.declaration import Change
 from ctexp.harness.display.text import some
 from ctexp.harness.results import Cell, Gate, ImplInfo, Results
+from ctexp.harness.roles import Role
 from ctexp.harness.terms import Claim
 from ctexp.scripts.gating.new_sites import new_findings
 
@@ -118,6 +119,7 @@ def _gaps(baseline: Results, results: Results, pairs: list[tuple[Cell, Cell]]) -
     answered = {id(new) for old, new in pairs if old.verdict in ANSWERED}
     targets = {cell.built_for for cell in results.cells}
     whole = [] if results.run.shards else baseline.cells
+    excused = (new for old, new in pairs if not _is_lost(baseline, results, old, new))
     if others := sorted(
         {old.built_for or "native" for old in whole if old.built_for not in targets}
     ):
@@ -130,9 +132,7 @@ def _gaps(baseline: Results, results: Results, pairs: list[tuple[Cell, Cell]]) -
         "This run leaves out": (
             old for old in whole if id(old) not in paired and old.built_for in targets
         ),
-        "This CPU cannot run": (
-            new for old, new in pairs if new.skip_cause == "cpu" and not _is_lost(old, new)
-        ),
+        "This CPU cannot run": (new for new in excused if new.skip_cause == "cpu"),
         "Until you renew the baseline, it tells sites apart only by their function, for": (
             new for old, new in pairs if old.first_release and old.findings and new.sites
         ),
@@ -166,15 +166,22 @@ def _surroundings(pairs: list[tuple[Cell, Cell]]) -> Iterator[str]:
         yield f"Since the baseline, {text}: {', '.join(impls)}."
 
 
-def _is_lost(old: Cell, new: Cell) -> bool:
+def _needs_more(baseline: Results, results: Results, impl: str) -> bool:
+    """Says whether the manifest is known to ask for a CPU feature that it did not ask for then."""
+    then, now = (run.impls.get(impl, ImplInfo()).cpu for run in (baseline, results))
+    return then is not None and bool({*(now or ())} - {*then})
+
+
+def _is_lost(baseline: Results, results: Results, old: Cell, new: Cell) -> bool:
     """Says whether the baseline has an answer that this run should have had too, and lacks."""
     engine = plugins.engine(old.engine)
     if engine.role.measures_time or old.verdict not in ANSWERED:
         return False
     if new.skip_cause == "cpu":
-        # A lacking CPU feature is excused. But every host can run a named Arm target, if need be
-        # under emulation, so there the cause must be a change to the manifest.
-        return bool(engine.crosses and new.architecture and new.target)
+        # A lesser host is excused, and a change to the manifest is not. Every host can prove a
+        # named target, and can run a named Arm target, if need be under emulation.
+        needs_no_host = engine.role is Role.PROOF or (engine.crosses and new.architecture)
+        return bool(needs_no_host and new.target) or _needs_more(baseline, results, new.impl)
     if new.verdict == "skipped":
         return new.skip_cause != "failed"
     return new.verdict == "inconclusive"
@@ -214,7 +221,7 @@ def hold_against(
     for old, new in pairs:
         change = _change(baseline, results, old, new, threshold)
         new.regressions = list(_regressions(change)) or None
-        if _is_lost(old, new):
+        if _is_lost(baseline, results, old, new):
             where = f"{impl_and_target(new)}, {new.engine}{new.coordinates.at_size}"
             gate.lost.append(f"{where}: {new.reason}")
     _weaker_manifests(baseline, results)

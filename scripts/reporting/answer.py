@@ -7,7 +7,7 @@ from ctexp.harness.assessment.evidence import Strength
 from ctexp.harness.assessment.run import Assessment
 from ctexp.harness.assessment.standing import Standing
 from ctexp.harness.display.document import Badge, Item, Link, Paragraph, Span
-from ctexp.harness.display.text import counted
+from ctexp.harness.display.text import at_sizes, counted
 from ctexp.leakage.dudect.block import is_of_fixture
 from ctexp.scripts.gating import status
 from ctexp.scripts.reporting import problems
@@ -52,6 +52,8 @@ def _evidence(standing: Standing) -> str:
         return "broken"
     if standing.left_out and standing.strength == Strength.PROVED:
         return "proved for only some sizes, lengths or CPUs"
+    if standing.strength > Strength.TESTED and standing.only_sizes:
+        return f"{standing.strength} (only{at_sizes(standing.only_sizes)})"
     if standing.strength or standing.is_unexamined:
         return str(standing.strength)
     return "examined at only some sizes"

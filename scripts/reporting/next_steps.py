@@ -6,7 +6,7 @@ from ctexp.harness import plugins
 from ctexp.harness.again import step
 from ctexp.harness.assessment.evidence import settles_claim
 from ctexp.harness.assessment.run import Assessment
-from ctexp.harness.results import Cell, NextStep
+from ctexp.harness.results import Cell, ImplInfo, NextStep
 from ctexp.harness.roles import Role
 from ctexp.leakage.guest.block import UnderValgrind
 
@@ -55,10 +55,15 @@ def _skipped(cell: Cell, assessment: Assessment) -> NextStep:
         case "cpu":
             return step(cell, "Run it on a CPU that has what this one lacks.")
         case "size" if cell.role is Role.MODEL:
+            if assessment.results.impls.get(cell.impl, ImplInfo()).model_claims:
+                return NextStep(
+                    text=f"The manifest's [{cell.engine}] makes claims that only this engine can"
+                    " examine. Remove the cause, or take those claims out."
+                )
             return NextStep(text="The model does not apply to this code, and nothing needs doing.")
         case "size":
             return NextStep(
-                text="Choose another size or exponent length, or change the code to support these."
+                text="Name a size that it supports with --bits, or a length with --exponent-bits."
             )
     if UnderValgrind.of(cell).lacked_instruction:
         return _elsewhere(cell, assessment) or step(cell, _REMOVE_CAUSE)
@@ -78,6 +83,8 @@ def next_step(cell: Cell, assessment: Assessment) -> NextStep | None:
         not is_beside_the_point or _settled_by(cell, assessment)
     ):
         return None
+    if cell.is_for_all_sizes and cell.verdict == "inconclusive" and not cell.suspect:
+        return NextStep(text="Name your sizes with --bits, so that tests can stand in for a proof.")
     if cell.role.measures_time:
         return NextStep(text="Run it again on an idle machine, with a larger --budget.")
     return _elsewhere(cell, assessment) or step(cell, _REMOVE_CAUSE)

@@ -20,7 +20,7 @@ from ctexp.harness.display.document import (
     labelled,
     lines_of,
 )
-from ctexp.harness.display.text import at_sizes, some
+from ctexp.harness.display.text import at_sizes, joined, some
 from ctexp.harness.results import Cell
 from ctexp.harness.roles import Role
 from ctexp.leakage.audit.block import audit_of
@@ -159,7 +159,7 @@ def _title(cells: Sequence[Cell]) -> str:
     verb = verbs.get(first.verdict, "cannot decide the claim")
     if is_substitute(first):
         verb = "examined only another binary"
-    engines = some((cell.engine for cell in cells), _SHOWN_NAMES)
+    engines = joined(cell.engine for cell in cells)
     impls = some((cell.impl for cell in cells), _SHOWN_NAMES)
     secrets = ", ".join(dict.fromkeys(cell.secret for cell in cells if cell.secret))
     subject = f"{impls} ({secrets})" if secrets else impls

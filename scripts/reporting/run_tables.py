@@ -20,6 +20,7 @@ from ctexp.harness.display.document import (
     words,
 )
 from ctexp.harness.display.ranking import Ranking
+from ctexp.harness.display.text import at_sizes
 from ctexp.harness.libraries import is_runtime
 from ctexp.harness.results import Cell
 from ctexp.scripts.reporting.summary import Summary
@@ -127,11 +128,13 @@ def _whole_build(summary: Summary, rows: Sequence[Row]) -> Badge:
     claimed = [(row, s) for row, s in asked if assessment.standings(row)[s].is_claimed]
     standings = [assessment.standings(row)[secret] for row, secret in claimed]
     strength = min((each.strength for each in standings), default=Strength.NOT_EXAMINED)
-    verdict = Badge(STATES[strength], "no claim" if asked and not claimed else str(strength))
+    sizes = (bits for each in standings for bits in each.only_sizes if strength > Strength.TESTED)
+    text = f"{strength}{at_sizes(sizes, '')}"
+    verdict = Badge(STATES[strength], "no claim" if asked and not claimed else text)
     if strength == Strength.PROVED and any(each.left_out for each in standings):
         verdict = Badge("partly", "proved, but not for all inputs")
     if strength and any(it.finding.accepted for each in standings for it in each.sightings):
-        verdict = Badge("accepted", f"{strength} but for accepted findings")
+        verdict = Badge("accepted", f"{text} but for accepted findings")
     return summary.marked(verdict, [caveat for each in claimed for caveat in summary.caveats[each]])
 
 

@@ -64,6 +64,7 @@ def describe(impl: Implementation) -> ImplInfo:
         claims={secret: impl.manifest.claims.of(secret) for secret in SECRETS},
         erases=[secret for secret in SECRETS if secret in impl.manifest.erases] or None,
         max_exponent_bits=impl.manifest.max_exponent_bits,
+        cpu=sorted(impl.manifest.cpu),
         model_claims=[kind for kind, made in impl.manifest.ops.by_kind().items() if made] or None,
     )
 
@@ -164,6 +165,7 @@ class Evaluation:
             request.options.model_dump(include={"profile", "budget"}),
             request.tolerance,
             request.options.lengths,
+            bool(request.options.target),  # Even `--target native` leaves other CPUs out.
             self._vectors.files,
             self._vectors.digest(),
             request.reference and request.reference.name,

@@ -4,6 +4,8 @@ from collections.abc import Sequence
 from pathlib import Path
 
 from ctexp.harness.assessment.evidence import severity
+from ctexp.harness.assessment.gaps import is_excused_by_baseline
+from ctexp.harness.assessment.run import Assessment
 from ctexp.harness.bench.block import Speed
 from ctexp.harness.errors import InputError
 from ctexp.harness.files import require_file
@@ -92,6 +94,17 @@ def _uncompared(runs: Sequence[Results]) -> list[str]:
     return [f"a baseline for {', '.join(run.impls)}" for run in alone]
 
 
+def _unexcused(runs: Sequence[Results], merged: Results) -> list[str]:
+    """Names the open questions of runs without a baseline that another run's would excuse."""
+    ungated = {cell.coordinates for run in runs if not run.gate for cell in run.cells}
+    if not (merged.gate and ungated):
+        return []
+    gaps = Assessment(merged.model_copy(update={"gate": None})).gaps
+    cells = (gap.cell for gap in gaps if gap.cause and gap.cell)
+    left = (cell for cell in cells if cell.coordinates in ungated and is_excused_by_baseline(cell))
+    return list(dict.fromkeys(f"an answer from {cell.engine} for {cell.impl}" for cell in left))
+
+
 def _join_gates(runs: Sequence[Results]) -> Gate | None:
     gates = [run.gate for run in runs if run.gate]
     if not gates:
@@ -150,5 +163,6 @@ def merge(loaded: Sequence[tuple[Results, dict[str, bytes]]]) -> tuple[Results, 
     _join_shards(runs, merged)
     _join_inputs(runs, merged)
     interrupted = [text for run in runs for text in _interrupted(run)]
-    merged.missing = [*interrupted, *_uncompared(runs), *_absent(merged.run)] or None
+    unanswered = [*_uncompared(runs), *_unexcused(runs, merged)]
+    merged.missing = [*interrupted, *unanswered, *_absent(merged.run)] or None
     return merged, files
