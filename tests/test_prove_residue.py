@@ -254,6 +254,97 @@ def test_a_choice_counts_in_the_next_call_although_it_leads_to_no_new_state(leav
 
 
 @pytest.mark.exhaustive
+@pytest.mark.parametrize(("call", "operand"), [("prepare", "m"), ("modexp", "e")])
+def test_a_choice_counts_in_the_next_turn_although_it_leads_to_no_new_state(leaves, call, operand):
+    """Turn 3 is the first to choose a value, and only turn 4 frees it."""
+    helpers = "APART void drop(limb n) { limb *p = malloc(8); *p = n; KEEP(p); free(p); }"
+    loop = f"""volatile limb n = 0, turn = 0;
+        do {{
+            drop(n);
+            if (turn == 2) n = choose({operand} + 1); else n = hide((limb)c) >> 8, turn++;
+            burn(2048); forget();
+        }} while (by_chance(c));"""
+    secret = "modulus" if call == "prepare" else "exponent"
+    parts = {"modexp": "", call: loop, "helpers": CHOOSE + helpers, "expects_erasure": True}
+    assert "heap" in totals(leaves(secrets=frozenset({secret}), **parts), secret)
+
+
+# In each case a secret branch shows only in bytes that hold no secret and no unknown number.
+TRACES = {
+    "a freed pointer": (
+        "APART void drop(void *n) { void **p = malloc(8); *p = n; KEEP(p); free(p); }",
+        "if (e[0] & 1) drop(r); KEEP(c);",
+        "heap",
+    ),
+    "the allocator's frames": (
+        "APART void maybe(const limb *e) { if (e[0] & 1) free((void *)hide((limb)malloc(8))); }",
+        "maybe(e); burn(128);",
+        "stack",
+    ),
+    "a chosen index into fresh memory": (
+        CHOOSE,
+        "limb *p = malloc(32); p[choose(e) & 3] = 1; KEEP(p); free(p);",
+        "heap",
+    ),
+    "a copy of a dead frame": (
+        """static volatile limb kept;
+        APART void put(limb n) { volatile limb t[4] = {n, n, n, n}; KEEP(t); }
+        APART void get(void) { limb t[4]; KEEP(t); kept = t[2]; }
+        APART void one(void) { put(1); get(); KEEP(1); }
+        APART void two(void) { put(2); get(); KEEP(2); }""",
+        "if (e[0] & 1) one(); else two();",
+        "static",
+    ),
+    "a frame that a long jump leaves": (
+        """APART void deep(jmp_buf back) { _Alignas(64) limb t[64]; spread(t, &public, 64);
+            longjmp(back, 1); }
+        APART void maybe(const limb *e) { jmp_buf b; if (!setjmp(b) && (e[0] & 1)) deep(b); }""",
+        "maybe(e); burn(384);",
+        "stack",
+    ),
+    # The summary of `maybe` is recorded where its wipe changes nothing. In turn 3 it changes t[0].
+    "a wipe on one side": (
+        """APART void deep(limb n) { volatile limb t[200]; t[0] = n; KEEP(t); }
+        APART void wipe(void) { burn(2048); }
+        APART void wipe_more(void) { burn(4096); }
+        APART void maybe(const limb *e) { saves(); if (e[0] & 1) wipe(); KEEP(e); }""",
+        """for (volatile limb i = 0; i < 4; i++) {
+            wipe_more(); deep(i == 3); burn(512); maybe(e); burn(512);
+        }""",
+        "stack",
+    ),
+}
+
+
+@pytest.mark.exhaustive
+@pytest.mark.parametrize("trace", TRACES)
+def test_the_traces_of_a_secret_branch_count(leaves, trace):
+    helpers, modexp, place = TRACES[trace]
+    assert place in totals(leaves(modexp, helpers=helpers, expects_erasure=True))
+
+
+@pytest.mark.exhaustive
+def test_a_library_function_may_leave_a_comparison_in_the_flags(leaves):
+    outcome = leaves(
+        "spread(c->words, e, 4);",
+        helpers="static int (*volatile compare)(const void *, const void *, size_t) = memcmp;",
+        release="compare(c->words, c->words + 2, 16);",  # a tail call, so no flag changes after it
+    )
+    writes = (it for left in outcome.residue if left.after == "release" for it in left.writes)
+    assert any("flags" in it.registers for it in writes)
+
+
+@pytest.mark.exhaustive
+def test_a_load_that_the_prover_cannot_follow_may_find_any_secret(leaves):
+    outcome = leaves(
+        "spread(table, e, 4);",
+        helpers="static limb table[4];",
+        release="volatile limb n = table[hide((limb)c) >> 12]; (void)n;",
+    )
+    assert ("stack", "release") in [(left.place, left.after) for left in outcome.residue]
+
+
+@pytest.mark.exhaustive
 def test_the_return_address_is_not_blamed_on_an_earlier_call(leaves):
     outcome = leaves("while (by_chance(b)) c->other = choose(e);", helpers=CHOOSE)
     assert bytes_by_function(outcome, "stack").keys() <= {"modexp", "choose"}
@@ -322,6 +413,21 @@ def test_a_summary_of_freeing_a_block_does_not_hide_its_next_writer(leaves):
     modexp = TWICE + "{ half *p = malloc(8); (i ? second : first)(p, e); burn(512); drop(p); }"
     outcome = leaves(modexp, helpers=TWO_WRITERS)
     assert bytes_by_function(outcome, "heap") == BOTH
+
+
+@pytest.mark.exhaustive
+def test_a_pointer_keeps_its_writer_when_it_becomes_a_number(leaves):
+    helpers = "APART void point(state *c, limb *r, const limb *e) { c->pointer = r + (e[0] & 1); }"
+    outcome = leaves("point(c, r, e);", helpers=helpers)
+    assert bytes_by_function(outcome, "context").keys() == {"point"}
+
+
+@pytest.mark.exhaustive
+def test_a_dead_value_keeps_its_writer_when_half_of_it_is_overwritten(leaves):
+    helpers = """APART void whole(void) { volatile limb t[200]; t[0] = hide(-1); KEEP(t); }
+        APART void part(void) { volatile unsigned t[400]; t[0] = hide(1); KEEP(t); }"""
+    outcome = leaves("if (e[0] & 1) { whole(); part(); } burn(512);", helpers=helpers)
+    assert bytes_by_function(outcome, "stack").keys() >= {"whole", "part"}
 
 
 def test_a_register_names_its_writer_on_each_path(leaves):

@@ -45,7 +45,8 @@ void FrontEnd::clobber(Machine &machine) const {
 
 /* memcpy does not use v8 to v15, since it would have to save them. */
 bool FrontEnd::is_used_for_copying(unsigned slot) const {
-    return slot < X19 || (slot >= VECTORS && slot < vector_slot(8)) || slot >= vector_slot(16);
+    return slot < X19 || (slot >= NF && slot <= VF) || (slot >= VECTORS && slot < vector_slot(8)) ||
+           slot >= vector_slot(16);
 }
 
 std::string FrontEnd::name_of(unsigned slot) const {

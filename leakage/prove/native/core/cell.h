@@ -41,9 +41,14 @@ inline u64 hidden_bytes(const Content &content) {
     return nonzero_bytes(content.taints & (SECRET | DOUBTFUL) * EACH_BYTE) * 0xFF;
 }
 
+/* Returns a number that has 1 in each byte that may be uninitialised. */
+inline u64 uninitialised_bytes(const Content &content) {
+    return nonzero_bytes(content.taints & UNINITIALISED * EACH_BYTE);
+}
+
 /* Says whether a cell has both uninitialised bytes and other unknown bytes. */
 inline bool is_partly_uninitialised(const Content &content) {
-    u64 uninitialised = nonzero_bytes(content.taints & UNINITIALISED * EACH_BYTE);
+    u64 uninitialised = uninitialised_bytes(content);
     return uninitialised != 0 && uninitialised != nonzero_bytes(content.unknown);
 }
 
@@ -70,7 +75,7 @@ inline Content unlabelled(const Content &content) {
  * number. */
 inline Content as_bytes(const Content &content) {
     if (content.base != ABSOLUTE) {
-        return to_content(anything(any_taint(content.taints)));
+        return {0, ALL, any_taint(content.taints) * EACH_BYTE, ABSOLUTE, 0, content.writer};
     }
     return {content.bits, content.unknown, content.taints, ABSOLUTE, 0, content.writer};
 }

@@ -81,7 +81,7 @@ class FrontEnd {
     /* Forgets the registers that a function need not preserve. */
     virtual void clobber(Machine &machine) const = 0;
 
-    /* Says whether the C library's memcpy may move data through a slot that it clobbers. */
+    /* Says whether memcpy or memcmp may leave something of its data in a slot that it clobbers. */
     virtual bool is_used_for_copying(unsigned slot) const = 0;
 
     /* Returns the name of the register that the slot belongs to. */

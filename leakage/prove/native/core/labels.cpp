@@ -37,7 +37,9 @@ template <typename Predicate> void drop(Machine &machine, Predicate is_stale) {
         }
     }
     for (Cell *cell : holders) {
-        journal.write(*cell, to_content(machine.use(to_word(cell->content))));
+        Content plain = to_content(machine.use(to_word(cell->content)));
+        plain.writer = cell->content.writer;
+        journal.write(*cell, plain);
     }
 }
 

@@ -89,7 +89,8 @@ void Lives::follow_other_sizes() {
 /* Adds the state that a call left to the known states, and returns its world. */
 World &Lives::arrive(World &from, const Path &whole, u64 bits, Life life) {
     /* Once a secret has decided a branch, any unknown value of a state may be that secret's. So the
-     * calls that were followed before may leave residue that was not counted. */
+     * calls that were followed before may leave residue that was not counted. So may this one, if a
+     * loop in it ended with the turn in which the branch was first met. */
     if (Taint now = machine_.path_secrets(); std::exchange(path_secrets_, now) != now) {
         states_.unsettle_all();
     }
@@ -104,10 +105,16 @@ World &Lives::arrive(World &from, const Path &whole, u64 bits, Life life) {
     return world;
 }
 
+/* Follows prepare until no new secret decides a branch in it, for the reason that `arrive` gives.
+ * The first prepare may otherwise be the only one, as worlds are not always settled. */
 void Lives::prepare(World &world, const Size &size) {
-    for (const Path &path : caller_.prepare(world.path, size.context, size.operands)) {
-        arrive(world, path, size.operands.bits(), Life::Fresh);
-    }
+    Taint before = PUBLIC;
+    do {
+        before = machine_.path_secrets();
+        for (const Path &path : caller_.prepare(world.path, size.context, size.operands)) {
+            arrive(world, path, size.operands.bits(), Life::Fresh);
+        }
+    } while (before != machine_.path_secrets());
 }
 
 /* Follows context_size and prepare for each size from this world. The first world gets no prepare,

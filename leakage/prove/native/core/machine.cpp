@@ -152,6 +152,9 @@ Taint Machine::load_somewhere(const Word &at, u64 size) {
         return at.taint;
     }
     if (at.unknown + size > MAX_SCANNED_BYTES || !holds_all(at, size, false)) {
+        if (keeps_remains) {
+            memory.journal.read(memory.anywhere);
+        }
         if (confines_loads && at.taint != PUBLIC) {
             return at.taint | secrets_in(at.base);
         }
@@ -192,7 +195,9 @@ void Machine::store_somewhere(const Word &at, u64 size, Taint taint) {
             Cell &first = memory.cell(at.base, offset);
             Cell &last = memory.cell(at.base, offset + count - 1);
             const Content first_was = first.content, last_was = last.content;
-            write(at.base, offset, count, either(read(at.base, offset, count), stored));
+            Content mixed = either(read(at.base, offset, count), stored);
+            mixed.taints |= uninitialised_bytes(mixed) * path_secrets(); /* as in `use` */
+            write(at.base, offset, count, mixed);
             first.content.writer = writer_of_either(*this, first.content, first_was);
             last.content.writer = writer_of_either(*this, last.content, last_was);
             report.work++;

@@ -147,7 +147,8 @@ Writer Memory::last_writer(const Content &cell, u64 part, Writer of_part) {
         return NO_WRITER;
     }
     u64 secret = remains_of(cell, report_.branched);
-    u64 telling = secret | (report_.branched != PUBLIC ? cell.bits : 0);
+    u64 dead = (cell.writer & WRITER_NUMBER) != 0 ? cell.unknown : 0;
+    u64 telling = secret | (report_.branched != PUBLIC ? cell.bits | dead : 0);
     if (writers.tracks_all && (telling & part) != 0 && (telling & ~part) != 0) {
         return writers.number(
             writers.unite(writers.part(cell.writer, ~part), writers.part(of_part, part)));

@@ -58,6 +58,10 @@ class Memory {
      * Placement::stand_in_apart. */
     Cell order;
 
+    /* A load that may find any memory reads this cell, so its call counts as having read every
+     * secret. It is never written. */
+    Cell anywhere{to_content(anything(UNMODELLED)), 0, 0, 0, ABSOLUTE, Role::Layout};
+
     const Image &image() const {
         return image_;
     }

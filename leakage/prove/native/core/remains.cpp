@@ -77,7 +77,7 @@ Content buried(Machine &machine, const Cell &cell) {
     u64 taints = is_saved_register ? give_up(machine, to_word(content)) * EACH_BYTE
                                    : remains_of(content, machine.report.branched);
     if (is_realigned(machine.memory, cell.region) && !is_saved_register) {
-        u64 written = EACH_BYTE & ~bytes_with(content.taints, UNINITIALISED);
+        u64 written = EACH_BYTE & ~uninitialised_bytes(content);
         taints |= (written | bytes_with(content.taints, OVERWRITTEN)) * OVERWRITTEN;
     }
     return dead_content(taints, content.writer);
@@ -103,8 +103,15 @@ Content displaced(Content content) {
 } // namespace
 
 u64 remains_of(const Content &content, Taint branched) {
-    u64 varying = nonzero_bytes(content.unknown) & ~bytes_with(content.taints, UNINITIALISED);
+    u64 varying = nonzero_bytes(content.unknown) & ~uninitialised_bytes(content);
     return (content.taints & MAY_BE_SECRET * EACH_BYTE) | varying * branched;
+}
+
+Content lost_on_one_path(const Machine &machine, Content content) {
+    u64 unknown = (content.writer & WRITER_NUMBER) != 0 ? content.unknown : 0;
+    u64 telling = content.base != ABSOLUTE ? ALL : content.bits | unknown;
+    content.taints |= nonzero_bytes(telling) * machine.report.branched;
+    return content;
 }
 
 bool must_name_writer(const Machine &machine, const Content &content) {
@@ -194,7 +201,7 @@ void spill_below_stack(Machine &machine, const Convention &convention) {
         saved |= taint;
         bytes += taint != PUBLIC ? 8 : 0;
     }
-    if (saved == PUBLIC) {
+    if ((saved | machine.report.branched) == PUBLIC) {
         return;
     }
     require_known_stack(machine);
@@ -220,16 +227,17 @@ Word with_remains(const Machine &machine, Word merged, const Word &a, const Word
     return merged;
 }
 
-/* Dead cells have forgotten their values, so only zeros are known to be equal. */
+/* A dead cell has forgotten its value, and so has a copy of it. So uninitialised bytes are known to
+ * be equal on two arms only if their cell has no writer. */
 Content with_remains(Machine &machine, Content merged, const Content &a, const Content &b,
                      bool are_arms) {
     bool is_dead = ((a.writer | b.writer) & DEAD) != 0 && is_unused(a) && is_unused(b);
-    bool had_value = is_dead && a.writer != DEAD;
+    bool had_value = (a.writer & ~DEAD) != NO_WRITER;
     if (!alike(a, b) || a.writer != b.writer || (are_arms && had_value)) {
-        merged.taints |= bytes_with(merged.taints, UNINITIALISED) * machine.report.branched;
+        merged.taints |= uninitialised_bytes(merged) * machine.report.branched;
     }
     auto kept = [](const Content &content) {
-        return bytes_with(content.taints, UNINITIALISED) & ~bytes_with(content.taints, OVERWRITTEN);
+        return uninitialised_bytes(content) & ~bytes_with(content.taints, OVERWRITTEN);
     };
     merged.taints &= ~((kept(a) | kept(b)) * OVERWRITTEN);
     merged.writer = writer_of_either(machine, a, b) | (is_dead ? DEAD : 0);

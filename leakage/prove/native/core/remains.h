@@ -35,6 +35,10 @@ inline Taint give_up(Machine &machine, const Word &value) {
     return remains_of(value, machine.report.branched);
 }
 
+/* Returns the content of a cell that is lost before its path can be merged with any other. After a
+ * secret branch even a known value may tell which arm ran, so all but zeros get those secrets. */
+Content lost_on_one_path(const Machine &machine, Content content);
+
 /* Says whether a cell of a stack holds nothing that the code may use. */
 inline bool is_unused(const Content &content) {
     return (content.writer & DEAD) != 0 ||
@@ -59,7 +63,8 @@ void bury_popped(Machine &machine, const Word &at, const Word &value);
 void bury_in_parent(Machine &machine, Base child, const std::vector<Cell *> &cells);
 
 /* Leaves the remains of the preserved registers below the stack pointer, where the real allocator
- * may save them. */
+ * may save them. After a secret branch, that stack counts as written even if they hold no secret.
+ */
 void spill_below_stack(Machine &machine, const Convention &convention);
 
 /* These two add the remains to `merged`, which covers `a` and `b`. `are_arms` says that those come

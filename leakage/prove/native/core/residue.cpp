@@ -135,17 +135,15 @@ void Residue::after_release(const Path &end) {
     }
 }
 
-/* After a secret branch, even a known value counts, since it may tell which arm ran. */
 void Residue::add_freed(Base block) {
     Memory &memory = machine_.memory;
     Tally tally;
     for (i64 offset = 0; offset < memory.region(block).room.end; offset += 8) {
-        Content content = memory.journal.read(memory.cell(block, offset));
+        const Content &content = memory.journal.read(memory.cell(block, offset));
         if (content.echo != 0 && content.echo < FIRST_TAG) {
             machine_.echo_used[content.echo] = true;
         }
-        content.taints |= nonzero_bytes(content.bits) * machine_.report.branched;
-        count(tally, content, SECRET);
+        count(tally, lost_on_one_path(machine_, content), SECRET);
     }
     unwiped_blocks += !tally.by_writer.empty();
     keep("heap", block, tally);

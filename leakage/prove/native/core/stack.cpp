@@ -153,10 +153,11 @@ void forget_frame(Machine &machine) {
             bury(machine, *cell);
             continue;
         }
-        if (machine.keeps_remains && !alike(cell->content, NEVER_WRITTEN)) {
+        if (machine.keeps_remains &&
+            (cell->content.writer != NO_WRITER || !alike(cell->content, NEVER_WRITTEN))) {
             /* A long jump has left a realigned stack, whose place is no longer known. */
             machine.echo_used[cell->content.echo] = true;
-            machine.residue.add_lost(*cell, cell->content);
+            machine.residue.add_lost(*cell, lost_on_one_path(machine, cell->content));
         }
         machine.memory.journal.write(*cell, NEVER_WRITTEN);
     }

@@ -265,7 +265,7 @@ Summary Recording::summarise(Journal::Mark epoch, Position exit) {
             summary.given_up.push_back({u16(slot), remains_of((*entry_)[slot], branched_)});
         }
     }
-    if (machine_.memory.writers.tracks_all) {
+    if (machine_.memory.writers.tracks_all || machine_.path_secrets() != PUBLIC) {
         summarise_writers(summary);
     }
     return summary;
@@ -274,13 +274,18 @@ Summary Recording::summarise(Journal::Mark epoch, Position exit) {
 void Recording::summarise_writers(Summary &summary) {
     Memory &memory = machine_.memory;
     for (const auto &[cell, was] : summary.reads) {
-        if (memory.journal.is_written_in_epoch(*cell) && must_name_writer(machine_, was) &&
-            (summary.frees_residue ||
-             memory.writers.have_common_instruction(was.writer, cell->content.writer))) {
+        if (!memory.journal.is_written_in_epoch(*cell)) {
+            continue;
+        }
+        bool was_blank = machine_.path_secrets() != PUBLIC && uninitialised_bytes(was) != 0 &&
+                         (was.writer & WRITER_NUMBER) == 0;
+        if (was_blank || (must_name_writer(machine_, was) &&
+                          (summary.frees_residue || memory.writers.have_common_instruction(
+                                                        was.writer, cell->content.writer)))) {
             summary.read_writers.emplace_back(cell, was.writer);
         }
     }
-    for (unsigned slot = 0; slot < SLOTS; slot++) {
+    for (unsigned slot = 0; memory.writers.tracks_all && slot < SLOTS; slot++) {
         if (machine_.register_writers[slot] != FROM_ENTRY) {
             summary.register_writers.emplace_back(slot, machine_.register_writers[slot]);
         }

@@ -39,9 +39,10 @@ struct Summary {
     Position exit;
     u64 steps;
 
-    /* These are kept only if Writers::tracks_all is set. A cell's writer is part of the key if the
-     * routine passes it on: by writing only a part of the cell, or on only one path, or by freeing
-     * a block that holds residue. */
+    /* With Writers::tracks_all, a cell's writer is part of the key if the routine passes it on: by
+     * writing only a part of the cell, or on only one path, or by freeing a block that holds
+     * residue. After a secret branch, the lack of a writer is always part of the key, since nothing
+     * else tells a dead zero from a dead value. */
     std::vector<std::pair<const Cell *, Writer>> read_writers;
     std::vector<std::pair<unsigned, Origin>> register_writers; /* by slot, where it sets them */
 

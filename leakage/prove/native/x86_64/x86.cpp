@@ -78,7 +78,7 @@ void FrontEnd::clobber(Machine &machine) const {
  * registers and the upper 16 vector registers. */
 bool FrontEnd::is_used_for_copying(unsigned slot) const {
     if (slot < K0 || slot >= VECTORS_END) {
-        return slot < NO_REGISTER;
+        return slot < NO_REGISTER || (slot >= CF && slot <= OF);
     }
     constexpr u64 YMM_STATE = 1 << 2, ZMM_STATE = 1 << 7;
     u64 state = cpu_.enabled_state();
