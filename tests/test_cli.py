@@ -34,7 +34,8 @@ def test_a_mixed_run_gives_each_its_own_cells(ctexp, plant):
     assert BRANCH in run.stdout
     assert BRANCH in (run.out / "report.md").read_text()
     page = (run.out / "report.html").read_text()
-    assert page.count("<figure") >= 8
+    assert run.cells(impl="leaky", engine="dudect")[0]["skip_cause"] == "failed"
+    assert page.count("<figure") >= 7  # Only `fine` has a timing test to draw.
     assert not re.search(r'(src|href)="(?!data:|#)', page)
 
     (run.out / "notes.txt").write_text("mine")
