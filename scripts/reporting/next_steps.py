@@ -58,7 +58,8 @@ def _skipped(cell: Cell, assessment: Assessment) -> NextStep:
             if assessment.results.impls.get(cell.impl, ImplInfo()).model_claims:
                 return NextStep(
                     text=f"The manifest's [{cell.engine}] makes claims that only this engine can"
-                    " examine. Remove the cause, or take those claims out."
+                    " examine. If the size is the cause, name another with --bits. Otherwise remove"
+                    " the cause, or take those claims out."
                 )
             return NextStep(text="The model does not apply to this code, and nothing needs doing.")
         case "size":
