@@ -7,6 +7,7 @@ from ctexp import api
 from ctexp.harness.options import Options
 from ctexp.scripts.gating.gate import hold_against
 from ctexp.scripts.gating.status import status_of
+from ctexp.scripts.reporting.pages import render
 from ctexp.scripts.reporting.summary import Summary
 from ctexp.scripts.running.evaluation import Evaluation, describe
 from ctexp.scripts.running.merge import merge
@@ -102,6 +103,25 @@ def test_one_runs_baseline_does_not_excuse_another_run():
     hold_against(run_of(proved("y")), gated, "baseline", 0.1, whole=False)
     noisy = claiming(cell("x", "dudect", verdict="inconclusive", **CLAIMED))
     assert [status_of(merged(gated, each)) for each in (noisy, claiming(PROVED))] == [3, 0]
+
+
+def test_a_baseline_still_excuses_its_own_run_in_a_merge():
+    quiet = claiming(cell("x", "dudect", **CLAIMED))
+    gated = claiming(cell("x", "dudect", verdict="inconclusive", **CLAIMED))
+    hold_against(quiet, gated, "baseline", 0.1, whole=False)
+    assert [status_of(each) for each in (gated, quiet, merged(gated, quiet))] == [0, 0, 0]
+
+
+@pytest.mark.parametrize("earlier", [PROVED, cell("x", "check", **NO_SECRET)])
+@pytest.mark.parametrize(("sources", "status"), [("edited", 3), ("first", 0), (None, 0)])
+def test_an_earlier_pass_is_not_about_sources_that_could_not_be_built(earlier, sources, status):
+    asked = {key: earlier[key] for key in ("secret", "claim")}
+    old = claiming(earlier, sources_sha256="first")
+    new = claiming(skipped(earlier["engine"], "host", sha256=None, **asked), sources_sha256=sources)
+    results = merged(old, new)
+    assert status_of(results) == status
+    assert ("examined only another binary" in render(results)["report.md"]) == bool(status)
+    assert status_of(merged(new, old)) == 0  # The last run is the one that was built.
 
 
 @pytest.mark.parametrize(("claim", "status"), [("constant-time", 3), ("control-flow", 0)])

@@ -96,12 +96,13 @@ def _uncompared(runs: Sequence[Results]) -> list[str]:
 
 def _unexcused(runs: Sequence[Results], merged: Results) -> list[str]:
     """Names the open questions of runs without a baseline that another run's would excuse."""
-    ungated = {cell.coordinates for run in runs if not run.gate for cell in run.cells}
-    if not (merged.gate and ungated):
+    ungated = (cell for run in runs if not run.gate for cell in run.cells)
+    unanswered = {cell.coordinates for cell in ungated if is_excused_by_baseline(cell)}
+    if not (merged.gate and unanswered):
         return []
     gaps = Assessment(merged.model_copy(update={"gate": None})).gaps
     cells = (gap.cell for gap in gaps if gap.cause and gap.cell)
-    left = (cell for cell in cells if cell.coordinates in ungated and is_excused_by_baseline(cell))
+    left = (c for c in cells if c.coordinates in unanswered and is_excused_by_baseline(c))
     return list(dict.fromkeys(f"an answer from {cell.engine} for {cell.impl}" for cell in left))
 
 

@@ -11,6 +11,7 @@ from ctexp.harness.assessment.evidence import ANSWERED, is_same_binary
 from ctexp.harness.errors import InputError
 from ctexp.harness.libraries import is_runtime
 from ctexp.harness.results import BuildInfo, Cell, Host, ImplInfo, Library, Results
+from ctexp.harness.roles import Role
 
 _NAME_ONE_CPU = ". Their CPUs differ too, so use machines of one kind, or name one --target"
 
@@ -115,11 +116,8 @@ def _is_rebuild(one: Results, cell: Cell, other: Results, twin: Cell) -> bool:
     return code[0] == code[1] and not any(_changed_sources(cell.impl, ours, theirs))
 
 
-def about_other_code(runs: Sequence[Results]) -> Iterator[Cell]:
-    """Yields the answers on a secret that are about an outdated binary.
-
-    A binary is outdated if the last of the runs that has the same build examined a different one.
-    """
+def _of_replaced_binaries(runs: Sequence[Results]) -> Iterator[Cell]:
+    """Yields the answers on a secret whose build gave another binary in its last run."""
     direct = [
         (run, cell)
         for run in runs
@@ -134,3 +132,25 @@ def about_other_code(runs: Sequence[Results]) -> Iterator[Cell]:
             continue
         if not (is_same_binary(cell.build, twin.build) or _is_rebuild(run, cell, last, twin)):
             yield cell
+
+
+def _of_edited_sources(runs: Sequence[Results]) -> Iterator[Cell]:
+    """Yields the answers, except speeds, whose build's last run had other sources and no binary.
+
+    That happens if the edited code needs a library or a CPU feature that the host lacks.
+    """
+    cells = [(run, cell) for run in runs for cell in run.cells if cell.build and not cell.evidence]
+    last_run = {cell.coordinates.build: run for run, cell in cells}
+    built = {(id(run), c.coordinates.build) for run, c in cells if c.build and c.build.sha256}
+    for run, cell in cells:
+        last = last_run[build := cell.coordinates.build]
+        if (id(last), build) in built or cell.verdict not in ANSWERED or cell.role is Role.SPEED:
+            continue
+        then, now = (each.impls.get(cell.impl, ImplInfo()).sources_sha256 for each in (run, last))
+        if then and now and then != now:
+            yield cell
+
+
+def about_other_code(runs: Sequence[Results]) -> list[Cell]:
+    """Returns the answers that are about other code than a later run had for the same build."""
+    return [*_of_replaced_binaries(runs), *_of_edited_sources(runs)]
