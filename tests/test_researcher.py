@@ -71,7 +71,7 @@ def test_branch_free_c_is_clean_under_gcc_and_leaks_under_clang(ctexp, plant, sh
         leaking = {found["function"] for found in cell["findings"]}
         assert leaking == (set() if cell["build"]["cc"] == "gcc" else {"csub", "gather", "sel"})
     report = (run.out / "report.md").read_text()
-    assert "| planted | gcc | holds |" in report
+    assert "| planted | gcc | tested |" in report
     assert re.search(r"\| planted \| clang-19 \| .*branch", report)
 
 
