@@ -324,6 +324,14 @@ def test_the_traces_of_a_secret_branch_count(leaves, trace):
 
 
 @pytest.mark.exhaustive
+def test_the_allocators_frames_do_not_hide_a_choice_that_lies_beneath_them(leaves):
+    helpers = """APART void put(limb n) { volatile limb t[40]; spread(t, &n, 8); KEEP(t); }
+        APART void allocate(void) { free((void *)hide((limb)malloc(8))); KEEP(1); }"""
+    code = "if (e[0] & 1) put(1); else put(2); forget(); allocate(); burn(200);"
+    assert totals(leaves(code, helpers=helpers, expects_erasure=True))["stack"] >= 64
+
+
+@pytest.mark.exhaustive
 def test_a_library_function_may_leave_a_comparison_in_the_flags(leaves):
     outcome = leaves(
         "spread(c->words, e, 4);",

@@ -27,8 +27,11 @@ Content dead_content(u64 taints, Writer writer) {
 /* Returns whichever of two contents has the better claim to be counted as residue. */
 const Content &more_telling(const Content &a, const Content &b) {
     auto rank = [](const Content &content) {
-        int of_remains = (content.writer & DISPLACED) != 0 ? 2 : 3;
-        return has_remains(content) ? of_remains : int((content.writer & WRITER_NUMBER) != 0);
+        int of_place = (content.writer & DISPLACED) != 0 ? 1 : 2;
+        if (has_remains(content)) {
+            return 2 + of_place;
+        }
+        return (content.writer & WRITER_NUMBER) != 0 ? of_place : 0;
     };
     return rank(b) > rank(a) ? b : a;
 }
