@@ -8,6 +8,7 @@ from typing import TYPE_CHECKING, Annotated
 
 import typer
 
+from ctexp.harness.display.text import joined
 from ctexp.harness.errors import InputError, UnsupportedSize
 from ctexp.harness.files import as_argument
 from ctexp.scripts.commands.options import (
@@ -156,6 +157,6 @@ def new_implementation(
     ] = None,
 ) -> None:
     """Write a correct, constant-time implementation to start from."""
-    *others, last = starting.write(name, lang)
-    print(f"Wrote {name}/{', '.join(map(str, others))} and {last}. Next:")
+    written = starting.write(name, lang)
+    print(f"Wrote {name}/{joined(map(str, written))}. Next:")
     print(" ", shlex.join(["ctexp", "eval", as_argument(name), "--profile", "quick"]))

@@ -5,7 +5,7 @@ from collections.abc import Iterator
 
 from ctexp.harness.assessment.leaks import Leak, Sighting
 from ctexp.harness.display.document import Listing, Part, labelled
-from ctexp.harness.display.text import counted
+from ctexp.harness.display.text import counted, joined
 from ctexp.harness.findings import Witness
 from ctexp.harness.frames import describe_frame
 
@@ -68,8 +68,7 @@ def _opening(sighting: Sighting, witness: Witness) -> str:
     text = "Two real runs differ here"
     text += f", on visit {witness.visit:,} to this instruction." if witness.visit else "."
     if witness.inputs and (conditions := [*_conditions(sighting, witness)]):
-        *most, last = conditions
-        text += f" Both have {' and '.join(filter(None, (', '.join(most), last)))}."
+        text += f" Both have {joined(conditions)}."
     if witness.inputs and (count := len(_differing(witness))) > 1:
         parts = "marked secrets" if witness.marks else "lanes"
         text += f" They differ in {count} {parts}, of which this is the first:"
