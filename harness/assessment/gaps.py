@@ -109,11 +109,9 @@ class _Named:
         ran = [cell for cell in results.cells if cell.verdict != "skipped"]
         self._engines_ran = {(cell.engine, cell.architecture) for cell in ran}
         self._examined = {(cell.impl, cell.secret) for cell in ran if cell.role.examines_binary}
-        self._answered = {
-            (cell.impl, secret)
-            for cell in ran
-            for secret in (None, None if cell.role is Role.MODEL else cell.secret)
-        }
+        # The secret None stands for a question about no secret, such as that of `check`.
+        self._answered = {(c.impl, c.secret) for c in ran if c.role is not Role.MODEL}
+        self._answered |= {(cell.impl, None) for cell in ran}
         self._modelled = {cell.impl for cell in ran if cell.role is Role.MODEL}
         self._supported = {
             (cell.impl, cell.secret, cell.architecture)
